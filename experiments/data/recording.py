@@ -1,0 +1,39 @@
+"""One recording, as the manifest lists it and as it is once its files have been read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+SAMPLE_RATE = 16_000
+DIAGNOSES = ("HC", "MCI", "dementia")
+
+Spans = tuple[tuple[float, float], ...]  # (start, end) in seconds
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row of the manifest."""
+
+    id: str
+    speaker: str
+    audio: Path | None = None
+    transcript: Path | None = None
+    label: int | None = None
+    diagnosis: str | None = None  # one of DIAGNOSES, where the corpus says which
+    split: Literal["train", "test"] | None = None
+    score: float | None = None
+    age: float | None = None
+    sex: Literal["f", "m"] | None = None
+    segmentation: Path | None = None
+
+
+@dataclass(frozen=True)
+class Recording(Row):
+    """A row whose files have been read and found sound."""
+
+    digest: str = ""  # of the audio file's bytes, or of the text where there is no audio
+    seconds: float | None = None  # of the whole file
+    keep: Spans | None = None  # the audio that a model hears; None is all of it
+    interviewer: Spans | None = None  # None where there are no time marks
+    text: str | None = field(default=None, repr=False)  # what the text encoder is given
+    interviewer_text: str | None = field(default=None, repr=False)  # for the controls alone

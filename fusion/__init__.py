@@ -1,0 +1,1 @@
+"""Fusion operators, pooling, layer mixing and MINE: tensors in, tensors out."""

@@ -1,0 +1,1 @@
+"""Chooses models, and owns the commands."""

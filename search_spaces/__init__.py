@@ -1,0 +1,1 @@
+"""Says what a model can be, and builds it."""

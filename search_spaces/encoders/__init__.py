@@ -1,0 +1,1 @@
+"""The speech and text branches of a model."""

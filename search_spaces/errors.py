@@ -1,0 +1,5 @@
+"""The error that users can fix themselves."""
+
+
+class InputError(Exception):
+    """Bad input. The commands print the message and exit with status 2, without a traceback."""

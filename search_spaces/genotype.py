@@ -1,0 +1,236 @@
+"""The genotype: a whole model, how to train it and where it came from. Loads without torch."""
+
+import difflib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from search_spaces.errors import InputError
+
+FORMAT = 1
+NODES = 4  # with the two inputs and the output, a cell has 7
+
+Operation = Literal[
+    "max_pool_3x3", "avg_pool_3x3", "skip_connect", "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5"
+]
+OPERATIONS: tuple[str, ...] = ("none", *get_args(Operation))  # the columns of the alphas
+EDGES = tuple((source, node) for node in range(2, NODES + 2) for source in range(node))  # their rows
+
+Operator = Literal[
+    "concat", "tucker", "mfb", "mfh", "block", "mutan", "at_fusion", "gmu", "cross_attention", "sequence_attention"
+]
+Task = Literal["binary", "three-class", "mmse"]
+OUTPUTS: dict[str, int] = {"binary": 2, "three-class": 3, "mmse": 1}
+
+TunedLayers = Annotated[int, Field(ge=0)] | Literal["all"]
+Width = Annotated[int, Field(ge=0, le=4096)]
+Rate = Annotated[float, Field(gt=0, le=10)]
+
+
+class Spec(BaseModel):
+    """Immutable settings that refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Cells(Spec):
+    """Two (operation, source) pairs for each node. Sources 0 and 1 are the cell's inputs, 2 its first node."""
+
+    normal: tuple[tuple[Operation, int], ...]
+    reduce: tuple[tuple[Operation, int], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, cell in (("normal", self.normal), ("reduce", self.reduce)):
+            if len(cell) != 2 * NODES:
+                raise ValueError(f"the {name} cell has {len(cell)} edges and needs {2 * NODES}")
+            for edge, (_, source) in enumerate(cell):
+                if not 0 <= source < edge // 2 + 2:
+                    raise ValueError(f"edge {edge} of the {name} cell reads state {source}, which does not precede it")
+        return self
+
+
+class Image(Spec):
+    """The log-Mel, delta and delta-delta image of 16 kHz audio, with a Hann window."""
+
+    bands: int = Field(224, ge=8, le=512)
+    hop: int = Field(1024, ge=64, le=8192)
+    n_fft: int = Field(2048, ge=256, le=8192)
+    size: int = Field(224, ge=32, le=1024, multiple_of=32)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.n_fft < 4.5 * self.bands:
+            raise ValueError(f"n_fft={self.n_fft} leaves some of the {self.bands} Mel bands empty")
+        return self
+
+
+class Branch(Spec):
+    projection: Width = 64  # 0 passes the encoder's vector on as it is
+
+
+class CellsSpeech(Branch):
+    kind: Literal["cells"] = "cells"
+    cells: Cells | None = None  # None until a search has chosen them
+    depth: int = Field(8, ge=1, le=64)
+    channels: int = Field(16, ge=2, le=256, multiple_of=2)
+    image: Image = Image()
+
+
+class TimmSpeech(Branch):
+    kind: Literal["timm"] = "timm"
+    model: str = "resnet18.a1_in1k"
+    pretrained: bool = True
+    image: Image = Image()
+
+
+class Pretrained(Branch):
+    model: str
+    tuned_layers: TunedLayers = 0  # counted from the top
+    standardize: bool = True  # by the mean and deviation of the training rows
+
+
+class SslSpeech(Pretrained):
+    kind: Literal["ssl"] = "ssl"
+    model: str = "facebook/hubert-base-ls960"
+    chunk_seconds: float = Field(10, ge=0.1, le=60)
+    pooling: Literal["mean", "max", "statistics", "attentive"] = "statistics"
+    attention_width: int = Field(32, ge=1, le=1024)
+    layer_mix: Literal["last", "single", "weighted", "tsac"] = "last"
+    last_layers: int = Field(1, ge=1)  # how many are summed when layer_mix is "last"
+    layer: int = Field(1, ge=0)  # the one read when layer_mix is "single"; 0 is the first layer's input
+
+
+class Text(Pretrained):
+    model: str = "google-bert/bert-base-uncased"
+    pooling: Literal["cls", "mean"] = "cls"
+    max_tokens: int = Field(512, ge=8)
+    overflow: Literal["windows", "truncate"] = "windows"
+
+
+Speech = Annotated[CellsSpeech | SslSpeech | TimmSpeech, Field(discriminator="kind")]
+
+
+class Fusion(Spec):
+    operator: Operator = "block"
+    width: int = Field(32, ge=8, le=1024, multiple_of=8)
+    out: int = Field(16, ge=1, le=4096)
+    mine_weight: float = Field(0, ge=0, le=100)  # lambda
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.operator == "tucker" and self.width**2 * self.out > 2**26:
+            raise ValueError("a Tucker core of width x width x out would have over 67 million parameters")
+        return self
+
+
+class Head(Spec):
+    width: Width = 0  # 0 is no hidden layer
+    dropout: float = Field(0, ge=0, lt=1)
+
+
+class Architecture(Spec):
+    task: Task = "binary"
+    speech: Speech | None = None
+    text: Text | None = None
+    fusion: Fusion | None = None
+    head: Head = Head()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.speech is None and self.text is None:
+            raise ValueError("a model needs speech or text")
+        if (self.fusion is None) != (self.speech is None or self.text is None):
+            raise ValueError("fusion goes with both speech and text, and only with both")
+        return self
+
+    @property
+    def cells(self) -> Cells | None:
+        return self.speech.cells if isinstance(self.speech, CellsSpeech) else None
+
+    @property
+    def reads_sequences(self) -> bool:
+        return self.fusion is not None and self.fusion.operator == "sequence_attention"
+
+
+class Training(Spec):
+    epochs: int = Field(30, ge=1, le=10_000)
+    batch_size: int = Field(8, ge=1, le=4096)
+    rate: Rate = 1e-3  # of all weights that are not pretrained
+    speech_rate: Rate = 2e-5
+    text_rate: Rate = 2e-5
+    weight_decay: float = Field(3e-4, ge=0, le=100)
+    schedule: Literal["constant", "cosine", "step"] = "cosine"
+    step_epochs: int = Field(4, ge=1)
+    step_factor: float = Field(0.1, gt=0, le=1)
+    patience: int = Field(0, ge=0)  # 0 never stops early
+    augment: bool = False
+    protocol: Literal["holdout", "average", "vote", "kfold"] = "holdout"
+    valid_fraction: float = Field(0.2, gt=0, lt=1)
+    folds: int = Field(5, ge=2, le=100)
+    seeds: int = Field(5, ge=1, le=1000)
+
+
+class Provenance(Spec):
+    data: str | None = None  # None is the built-in demo
+    data_options: dict[str, Any] = {}
+    searched: tuple[str, ...] = ()  # content digests of the recordings that the search saw
+    space: str | None = None
+    preset: str | None = None
+    seed: int = 0
+    trials: int = 0
+    trial: int | None = None
+    valid_loss: float | None = None
+    search: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+
+
+class Genotype(Spec):
+    format: Literal[1]
+    architecture: Architecture
+    training: Training = Training()
+    provenance: Provenance = Provenance()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.architecture.speech, CellsSpeech) and self.architecture.cells is None:
+            raise ValueError("architecture.speech.cells is missing")
+        return self
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def validated(model: type[S], values: Any, source: object) -> S:
+    """Validate ``values``, or raise an error that names ``source`` and every fault."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            key = ".".join(map(str, fault["loc"]))
+            cause = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+            given = f" (got {fault['input']!r})" if isinstance(fault["input"], str | int | float) else ""
+            faults.append(f"{key}: {cause}{given}" if key else cause)
+        raise InputError(f"{source}: {'; '.join(faults)}") from None
+
+
+def unknown(what: str, name: str, known: list[str]) -> InputError:
+    """The error for a mistyped name, with the nearest known ones."""
+    near = [key for key in known if key.endswith(f".{name}")] or difflib.get_close_matches(name, known)
+    hint = f"Did you mean {' or '.join(near)}?" if near and len(known) > 8 else f"Choose from: {', '.join(known)}."
+    return InputError(f"unknown {what} '{name}'. {hint}")
+
+
+def read_genotype(path: Path) -> Genotype:
+    try:
+        values = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the genotype: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: the genotype is not valid JSON: {error}") from None
+    if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > FORMAT:
+        raise InputError(f"{path}: genotype format {values['format']} needs a newer dementia-nas")
+    return validated(Genotype, values, path)
