@@ -1,0 +1,27 @@
+"""CSV that a spreadsheet shows as it is and never runs."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")  # leading quotes count too, or `unguarded` could not undo `guarded`
+NUMBER = re.compile(r"-|[+-]?\d+(\.\d+)?(e[+-]?\d+)?")
+
+
+def guarded(text: str) -> str:
+    """``text`` behind a quote if a spreadsheet would take it for a formula."""
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def csv_text(rows: Iterable[Iterable[str]]) -> str:
+    buffer = io.StringIO()
+    for row in rows:
+        line = io.StringIO()
+        csv.writer(line).writerow(map(guarded, row))  # its own CRLF ending makes it quote a lone CR too
+        buffer.write(line.getvalue().removesuffix("\r\n") + "\n")
+    return buffer.getvalue()

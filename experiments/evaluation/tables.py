@@ -1,0 +1,130 @@
+"""Tables of results as Markdown, CSV and LaTeX. What a cell holds is only ever text."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
+
+from experiments.evaluation.spreadsheet import csv_text
+from experiments.files import write_text
+
+MISSING = "-"
+HEADINGS = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "accuracy": "Accuracy",
+    "specificity": "Specificity",
+    "auc": "AUC",
+    "macro_precision": "Macro precision",
+    "macro_recall": "Macro recall",
+    "macro_f1": "Macro F1",
+    "weighted_precision": "Weighted precision",
+    "weighted_recall": "Weighted recall",
+    "weighted_f1": "Weighted F1",
+    "uar": "UAR",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "wer": "WER",
+}
+DECIMALS = {"auc": 3, "rmse": 2, "mae": 2}  # every other metric is a percentage
+
+# Only what could act as markup, so that "sep_conv_3x3", "p < 0.05" and "[71.0, 91.2]" stay readable in a terminal.
+MARKUP = re.compile(r"[\\|`*~$]|<(?=\S)|&(?=#?\w+;)|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])")
+LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    | {"±": r"$\pm$", "λ": r"$\lambda$", "α": r"$\alpha$", "≥": r"$\geq$", "≤": r"$\leq$", "−": "$-$"}
+)
+
+
+def figure(metric_name: str, value: float | None, sign: str = "") -> str:
+    """One value of a metric. With ``sign="+"`` it always has a sign."""
+    if value is None:
+        return MISSING
+    return f"{value:{sign}.{DECIMALS[metric_name]}f}" if metric_name in DECIMALS else f"{100 * value:{sign}.1f}"
+
+
+def _interval(metric_name: str, entry: Mapping[str, Any], sign: str = "") -> str:
+    if entry.get("low") is None or entry.get("high") is None:
+        return ""
+    return f" [{figure(metric_name, entry['low'], sign)}, {figure(metric_name, entry['high'], sign)}]"
+
+
+def cell(metric_name: str, entry: Mapping[str, Any] | None, interval: bool = True) -> str:
+    """An entry of `score`, as in "83.3 ± 1.3 [71.0, 91.2]". A single seed has no deviation to show."""
+    if not entry or entry.get("mean") is None:
+        return MISSING
+    text = figure(metric_name, entry["mean"])
+    if entry.get("std") is not None and len(entry.get("seeds", ())) != 1:
+        text += f" ± {figure(metric_name, entry['std'])}"
+    return text + _interval(metric_name, entry) if interval else text
+
+
+def difference_cell(metric_name: str, entry: Mapping[str, Any] | None) -> str:
+    """An entry of `paired`, as in "+4.2 [-3.1, +11.8]"."""
+    if not entry or entry.get("difference") is None:
+        return MISSING
+    return figure(metric_name, entry["difference"], "+") + _interval(metric_name, entry, "+")
+
+
+def p_cell(p: float | None) -> str:
+    return MISSING if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text).strip()
+
+
+def _markdown(text: str) -> str:
+    return MARKUP.sub(lambda match: f"\\{match[0]}", _one_line(text))
+
+
+def _latex(text: str) -> str:
+    return _one_line(text).translate(LATEX)
+
+
+@dataclass
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    def markdown(self) -> str:
+        header, *body = rows = [[_markdown(text) for text in row] for row in (self.columns, *self.rows)]
+        widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "".join(f"| {text}{' ' * (width - cell_len(text))} " for text, width in zip(row, widths, strict=True)) + "|"
+            for row in (header, ["-" * width for width in widths], *body)
+        ]
+        return "\n\n".join([f"### {_markdown(self.title)}", "\n".join(lines), *map(_markdown, self.notes)]) + "\n"
+
+    def csv(self) -> str:
+        """The columns and rows alone, so that any CSV reader can load it."""
+        return csv_text([self.columns, *self.rows])
+
+    def latex(self) -> str:
+        """A floating table that needs the booktabs and graphicx packages, and shrinks to the line if it is wider."""
+        header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.columns, *self.rows))
+        lines = [
+            r"% needs \usepackage{booktabs,graphicx}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_latex(self.title)}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}",
+            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}}",
+            *(rf"\par\smallskip{{\footnotesize {_latex(note)}\par}}" for note in self.notes),
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def write(self, stem: Path) -> None:
+        for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", self.latex())):
+            write_text(stem.with_name(f"{stem.name}.{suffix}"), text)
