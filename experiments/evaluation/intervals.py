@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from experiments.evaluation.metrics import METRICS, by_seed, losses, measure, number
 from experiments.evaluation.outcomes import Outcomes, outcomes_of
@@ -46,7 +47,10 @@ def _studentised(outcomes: Outcomes, name: str, minus: Outcomes | None) -> np.nd
     if (deviations < 1e-9).mean() > TAILS[0]:  # too few distinct errors to say anything about their spread
         return np.full(2, np.nan)
     pivots = (samples.mean(1) - mean) / deviations.clip(1e-9)
-    ends = mean - np.quantile(pivots, TAILS)[::-1] * values.std()
+    # Never narrower than Student's interval at either end: a small sample's skew is itself noisy.
+    student = stats.t.ppf(TAILS[1], len(values) - 1) / np.sqrt(len(values) - 1)
+    lower, upper = np.quantile(pivots, TAILS)
+    ends = mean - np.array([max(upper, student), min(lower, -student)]) * values.std()
     if minus is not None:
         return ends
     return np.sqrt((2 * mean * ends - mean**2).clip(0)) if name == "rmse" else ends.clip(0)
