@@ -1,9 +1,9 @@
 """How often the 95% intervals hold the true value, and how often the paired test errs, in simulation.
 
-python tests/benchmarks/interval_coverage.py [REPEATS]
+python tests/benchmarks/interval_coverage.py binary|three-class|mmse|paired [--repeats N]
 """
 
-import sys
+import argparse
 
 import numpy as np
 import pandas as pd
@@ -85,16 +85,18 @@ def comparison(task, speakers, levels, names, repeats):
     return shares
 
 
-def main(repeats):
-    for task, names in CHECKED.items():
-        rows = [
-            [str(level), str(speakers), str(seeds)]
-            + [f"{100 * share:.1f}" for share in coverage(task, speakers, level, repeats, seeds, visits).values()]
-            for level in LEVELS[task]
-            for speakers, seeds, visits in [(48, 1, 1), *((size, 3, 2) for size in SIZES)]
-        ]
-        columns = ["Level", "Speakers", "Seeds", *(HEADINGS[name] for name in names)]
-        print(Table(f"Coverage (%), {task}", columns, rows).markdown(), flush=True)
+def coverage_table(task, repeats):
+    rows = [
+        [str(level), str(speakers), str(seeds)]
+        + [f"{100 * share:.1f}" for share in coverage(task, speakers, level, repeats, seeds, visits).values()]
+        for level in LEVELS[task]
+        for speakers, seeds, visits in [(48, 1, 1), *((size, 3, 2) for size in SIZES)]
+    ]
+    columns = ["Level", "Speakers", "Seeds", *(HEADINGS[name] for name in CHECKED[task])]
+    return Table(f"Coverage (%), {task}", columns, rows)
+
+
+def paired_table(repeats):
     cases = [("binary", (0.8, 0.8), ["accuracy", "auc"]), ("binary", (0.85, 0.7), ["accuracy", "auc"])]
     rows = [
         [f"{levels[0]} and {levels[1]}", str(speakers), HEADINGS[name], *(f"{100 * share:.1f}" for share in shares)]
@@ -102,10 +104,12 @@ def main(repeats):
         for speakers in SIZES[:2]
         for name, shares in comparison(task, speakers, levels, names, repeats).items()
     ]
-    print(
-        Table("Paired differences", ["Levels", "Speakers", "Metric", "Coverage (%)", "p ≤ 0.05 (%)"], rows).markdown()
-    )
+    return Table("Paired differences", ["Levels", "Speakers", "Metric", "Coverage (%)", "p ≤ 0.05 (%)"], rows)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=[*CHECKED, "paired"])
+    parser.add_argument("--repeats", type=int, default=1000)
+    part, repeats = vars(parser.parse_args()).values()
+    print((paired_table(repeats) if part == "paired" else coverage_table(part, repeats)).markdown())

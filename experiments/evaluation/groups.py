@@ -1,0 +1,57 @@
+"""Results for groups of speakers, none so small that it describes a person."""
+
+import numpy as np
+import pandas as pd
+
+from experiments.evaluation.intervals import score
+from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell
+
+SMALLEST_GROUP = 5
+SEXES = {"f": "Female", "m": "Male"}
+AGES = {"Under 60": (0, 60), "60 to 69": (60, 70), "70 to 79": (70, 80), "80 and over": (80, np.inf)}
+SHOWN = {
+    "binary": ("accuracy", "recall", "specificity", "auc"),
+    "three-class": ("accuracy", "macro_f1", "uar"),
+    "mmse": ("rmse", "mae"),
+}
+
+
+def large_enough(rows: pd.DataFrame) -> bool:
+    return rows["speaker"].nunique() >= SMALLEST_GROUP
+
+
+def _row(name: str, rows: pd.DataFrame, task: str) -> list[str]:
+    if not large_enough(rows):
+        return [name, f"under {SMALLEST_GROUP}", *(MISSING for _ in SHOWN[task])]
+    entries = score(rows, task)
+    if task == "binary":  # these describe one class within the group, which is a smaller group still
+        for metric, labels in (("recall", [1]), ("specificity", [0]), ("auc", [0, 1])):
+            if not all(large_enough(rows[rows["label"] == label]) for label in labels):
+                del entries[metric]
+    return [name, str(rows["speaker"].nunique()), *(cell(metric, entries.get(metric)) for metric in SHOWN[task])]
+
+
+def by_sex_and_age(predictions: pd.DataFrame, task: str, source: str) -> Table | None:
+    """None when the labelled ``predictions`` give neither."""
+    known = predictions.reindex(columns=["sex", "age"])
+    members = {name: known["sex"] == code for code, name in SEXES.items()}
+    members |= {name: known["age"].between(*ages, inclusive="left") for name, ages in AGES.items()}
+    rows = [_row(name, predictions[chosen], task) for name, chosen in members.items() if chosen.any()]
+    note = (
+        f"A figure that would describe fewer than {SMALLEST_GROUP} speakers is left out. "
+        "Groups are small: read the intervals before taking a gap between two for a bias."
+    )
+    columns = ["Group", "Speakers", *(HEADINGS[metric] for metric in SHOWN[task])]
+    return Table(f"By sex and age ({source})", columns, rows, [note]) if rows else None
+
+
+def calibration(speakers: pd.Series, predicted: pd.Series, observed: pd.Series) -> np.ndarray:
+    """[groups, 2]: the mean prediction and outcome in up to 10 equal groups of speakers, in order of prediction."""
+    means = pd.DataFrame({"predicted": predicted, "observed": observed.astype(float)}).groupby(speakers).mean()
+    count = min(10, len(means) // SMALLEST_GROUP, round(len(means) ** 0.5 * 0.7))
+    if count == 0:
+        return np.empty((0, 2))
+    # Tied speakers stay together. Splitting them would draw whatever order their ids happen to have.
+    group = (means["predicted"].round(9).rank(method="min") - 1) * count // len(means)
+    groups = means.groupby(group)
+    return groups.mean()[groups.size() >= SMALLEST_GROUP].to_numpy()
