@@ -25,6 +25,7 @@ class Row:
     age: float | None = None
     sex: Literal["f", "m"] | None = None
     segmentation: Path | None = None
+    group: str | None = None  # the label as the corpus spells it, such as ProbableAD
 
 
 @dataclass(frozen=True)

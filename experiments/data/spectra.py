@@ -1,0 +1,26 @@
+"""The short-time power spectrum, in blocks, so that a long recording needs little memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+
+def power_blocks(samples: np.ndarray, n_fft: int, hop: int, block: int = 1024) -> Iterator[np.ndarray]:
+    """Yield [block, n_fft // 2 + 1] from centred, zero-padded frames under a periodic Hann window, as in librosa."""
+    from scipy.fft import rfft
+
+    window = np.hanning(n_fft + 1)[:-1].astype(np.float32)
+    count = 1 + len(samples) // hop
+    for first in range(0, count, block):
+        start = first * hop - n_fft // 2
+        piece = np.zeros((min(block, count - first) - 1) * hop + n_fft, np.float32)
+        inside = samples[max(start, 0) : start + len(piece)]
+        piece[max(-start, 0) :][: len(inside)] = inside
+        spectrum = rfft(sliding_window_view(piece, n_fft)[::hop] * window)
+        yield spectrum.real**2 + spectrum.imag**2
+
+
+def decibels(power: np.ndarray) -> np.ndarray:
+    """On a fixed reference, so that silence is always the lowest value."""
+    return 10 * np.log10(np.maximum(power, 1e-10))

@@ -1,0 +1,62 @@
+"""Decode each audio file once, and remember its length and fingerprint under its content."""
+
+import hashlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from experiments.data import cache
+from experiments.data.audio import MOST_BYTES, decode
+from experiments.data.fingerprints import VERSION, peaks
+from experiments.data.parallel import over_files
+from experiments.data.reading import opened
+from experiments.data.recording import SAMPLE_RATE
+from search_spaces.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sound:
+    digest: str
+    seconds: float
+    peaks: np.ndarray
+
+
+def file_digest(path: Path) -> str:
+    with opened(path, MOST_BYTES) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+
+
+def survey(paths: Iterable[Path]) -> dict[Path, Sound | InputError]:
+    """What each file holds, or why it is refused."""
+    unique = list(dict.fromkeys(paths))
+    with ThreadPoolExecutor() as pool:
+        digests = dict(zip(unique, pool.map(_digest, unique), strict=True))
+    found: dict[Path, Sound | InputError] = {p: fault for p, fault in digests.items() if not isinstance(fault, str)}
+    entries = {path: cache.entry("sounds", VERSION, digests[path]) for path in unique if path not in found}
+    new = [path for path, entry in entries.items() if not entry.exists()]
+    faults = over_files("Reading audio", _store, [(path, entries[path]) for path in new], new)
+    found |= {path: fault for path, fault in zip(new, faults, strict=True) if fault}
+    for path in entries.keys() - found.keys():
+        stored = np.array(cache.load(entries[path]))
+        found[path] = Sound(str(digests[path]), int(stored[0, 0]) / SAMPLE_RATE, stored[1:])
+    return found
+
+
+def _digest(path: Path) -> str | InputError:
+    try:
+        return file_digest(path)
+    except InputError as error:
+        return error
+
+
+def _store(path: Path, entry: Path) -> InputError | None:
+    """The first row holds the number of samples, and the others the peaks."""
+    try:
+        samples = decode(path)
+    except InputError as error:
+        return error
+    cache.save(entry, np.vstack([[len(samples), 0], peaks(samples)]).astype(np.int32))
+    return None
