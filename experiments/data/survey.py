@@ -26,7 +26,7 @@ class Sound:
 
 def file_digest(path: Path) -> str:
     with opened(path, MOST_BYTES) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
 
 
 def survey(paths: Iterable[Path]) -> dict[Path, Sound | InputError]:

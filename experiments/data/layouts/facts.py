@@ -66,7 +66,7 @@ class Facts:
         answer = "score" if "task2" in path.name.lower() else "group"  # ADReSSo's filled-in submission forms
         columns = {**COLUMNS, answer: (*COLUMNS[answer], "prediction")}
         if path.stem.lower() == "dx-mmse":  # its id is the Pitt visit, and only its speakers are news
-            columns = {name: () for name in COLUMNS} | {"id": ("adressfname",), "speaker": ("sid",)}
+            columns = dict.fromkeys(COLUMNS, ()) | {"id": ("adressfname",), "speaker": ("sid",)}
         labelled = set()
         with self.listing.collecting():
             for where, row in read_table(path, columns, required=["id"]).rows:

@@ -1,0 +1,171 @@
+"""Make the demo corpus: ``python -m experiments.data.make_demo [FOLDER]``. Needs espeak-ng.
+
+Each synthetic speaker has two severities, drawn independently around their group's mean. One shapes the voice
+(breathier, duller and flatter) and the other the words (vaguer, with more fillers). Neither touches the length.
+"""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import av
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from experiments.data.audio import decode
+from experiments.data.recording import SAMPLE_RATE
+from experiments.data.sources import DEMO
+from experiments.data.tables import write_table
+from experiments.files import write_text
+
+SEED = 0
+GROUPS = {"HC": (0.0, 2), "MCI": (1.15, 1), "dementia": (1.85, 1)}  # mean severity, and shares of a split
+SPLITS: dict[Literal["train", "test"], int] = {"train": 10, "test": 5}  # speakers in a share
+PROMPTS = ("tell me what you see", "what is going on here", "describe the picture", "what do you see here")
+ACCENTS = ("en-us", "en-us-nyc", "en-gb-x-rp", "en-gb-scotland", "en-gb-x-gbclan", "en-029")
+# Each slot has exact words before the bar and vague ones after it. They sound alike, to keep the words out of the sound.
+SENTENCES = (
+    "the {son|one} on the left is {stealing|doing} {muffins,dumplings|something,anything}",
+    "the {stool|stuff} under him is {tipping,rocking|going,moving}",
+    "his {sister,sibling|someone,somebody} wants a {bun,cookie|thing,thingy}",
+    "the {mother|other} is {drying|trying} {saucepans,cups|things,stuff}",
+    "some {water|whatever} {flows,runs|goes,comes} from the {sink|thing}",
+)
+SLOTS = sum(sentence.count("{") for sentence in SENTENCES)
+
+
+@dataclass(frozen=True)
+class Speaker:
+    group: str
+    split: str
+    voice: float  # the two severities
+    words: float
+    seconds: float  # of speech
+    sex: str
+
+
+def speakers(rng: np.random.Generator) -> list[Speaker]:
+    """Severities lie on normal quantiles, and are paired again until each split is as hard as intended."""
+    chosen: list[Speaker] = []
+    for split, share in SPLITS.items():
+        while not _fair(drawn := [one for group in GROUPS for one in _draw(group, split, share, rng)]):
+            pass
+        chosen += drawn
+    return [chosen[index] for index in rng.permutation(len(chosen))]
+
+
+def _draw(group: str, split: str, share: int, rng: np.random.Generator) -> list[Speaker]:
+    mean, shares = GROUPS[group]
+    quantiles = (np.arange(share * shares) + 0.5) / (share * shares)
+    voices, words, lengths, sexes = (rng.permutation(quantiles) for _ in range(4))
+    return [
+        Speaker(group, split, mean + norm.ppf(voice), mean + norm.ppf(word), 10 + 3 * length, "fm"[int(sex > 0.5)])
+        for voice, word, length, sex in zip(voices, words, lengths, sexes, strict=True)
+    ]
+
+
+def _fair(drawn: list[Speaker]) -> bool:
+    voice, words, seconds, male = np.array([(one.voice, one.words, one.seconds, one.sex == "m") for one in drawn]).T
+    unrelated = np.abs(np.corrcoef([voice, words, seconds, male])[:2, 2:]).max() < 0.15
+    return bool(unrelated and 0.94 <= roc_auc_score([one.group != "HC" for one in drawn], voice + words) <= 0.96)
+
+
+def _level(severity: float) -> float:
+    return float(np.clip((severity + 1.75) / 5, 0, 1))
+
+
+def utterances(speaker: Speaker, rng: np.random.Generator) -> list[list[str]]:
+    """The description, as CHAT words."""
+    level = _level(speaker.words)
+    vague = iter(rng.permutation(SLOTS) < round(level * SLOTS))
+    sentences = []
+    for sentence in SENTENCES:
+        parts = sentence.replace("}", "{").split("{")
+        parts[1::2] = [rng.choice(slot.split("|")[int(next(vague))].split(",")) for slot in parts[1::2]]
+        sentences.append("".join(parts).split())
+    fillers = round(level * 3)
+    for mark in [*rng.choice(["&-uh", "&-um"], fillers), *rng.choice(["and", "now"], 3 - fillers), "(.)"]:
+        words = sentences[rng.integers(len(sentences))]
+        words.insert(0 if mark.isalpha() else rng.integers(1, len(words)), str(mark))
+    return [sentences[index] for index in rng.permutation(len(sentences))]
+
+
+def synthesise(words: list[str], voice: str, pitch: int, speed: float, melody: int) -> np.ndarray:
+    text = " ".join(words).replace("&-", "").replace("(.)", '<break time="300ms"/>')
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "speech.wav")
+        command = ["espeak-ng", "-m", "-z", "-v", voice, "-p", str(pitch), "-s", str(round(speed)), "-w", str(file)]
+        subprocess.run([*command, f'<prosody range="{melody}">{text}.</prosody>'], check=True)
+        return decode(file)
+
+
+def _rms(samples: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(samples**2)))
+
+
+def colour(samples: np.ndarray, level: float, rng: np.random.Generator) -> np.ndarray:
+    """Dull the voice by up to 9 dB an octave above 500 Hz, and add breath that follows its loudness."""
+    octaves = np.log2(np.maximum(np.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE) / 500, 1))
+    voiced = samples + 10 ** (-1.6 + 1.2 * level) * rng.normal(size=len(samples)) * uniform_filter1d(abs(samples), 320)
+    dull = np.fft.irfft(np.fft.rfft(voiced) * 10 ** (-9 * level * octaves / 20), len(samples))
+    return dull * 0.08 / _rms(dull)
+
+
+def interview(speaker: Speaker, rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
+    """The audio and the CHAT lines."""
+    level, said = _level(speaker.voice), utterances(speaker, rng)
+    voice = f"{rng.choice(ACCENTS)}+{'f2' if speaker.sex == 'f' else 'm3'}"
+    pitch, melody = int(rng.integers(30, 66)), round(85 - 70 * level)
+    usual = sum(len(synthesise(words, voice, pitch, 170, melody)) for words in said) / SAMPLE_RATE
+    prompt = str(rng.choice(PROMPTS)).split()
+    asked = synthesise(prompt, "en-gb", int(rng.integers(35, 65)), rng.uniform(150, 175), 50)
+    turns = [("INV", prompt, asked * 0.05 / _rms(asked))]
+    for words in said:
+        spoken = synthesise(words, voice, pitch, 170 * usual / speaker.seconds, melody)
+        turns.append(("PAR", words, colour(spoken, level, rng)))
+    audio, lines = np.zeros(SAMPLE_RATE // 5), []
+    for code, words, spoken in turns:
+        start, end = (1000 * samples // SAMPLE_RATE for samples in (len(audio), len(audio) + len(spoken)))
+        lines.append(f"*{code}:\t{' '.join(words)} . \x15{start}_{end}\x15")
+        audio = np.concatenate([audio, spoken, np.zeros(round(rng.uniform(0.15, 0.45) * SAMPLE_RATE))])
+    return audio + 1e-4 * rng.normal(size=len(audio)), lines
+
+
+def write_opus(path: Path, samples: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", options={"fflags": "+bitexact"}) as container:
+        stream = container.add_stream("libopus", SAMPLE_RATE, layout="mono", options={"b": "24k"})
+        frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), format="flt", layout="mono")
+        frame.rate = SAMPLE_RATE
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+def make(folder: Path) -> None:
+    rng = np.random.default_rng(SEED)
+    rows = []
+    for number, speaker in enumerate(speakers(rng), 1):
+        name, age = f"demo{number:02}", int(rng.integers(58, 86))
+        severity = GROUPS[speaker.group][0] + (speaker.voice + speaker.words) / 2
+        score = "" if number % 17 == 0 else int(np.clip(round(28 - 2.6 * severity + rng.normal()), 0, 30))
+        audio, lines = interview(speaker, rng)
+        sex = {"f": "female", "m": "male"}[speaker.sex]
+        header = [
+            *("@UTF8", "@Begin", "@Languages:\teng", "@Participants:\tPAR Participant, INV Investigator"),
+            f"@ID:\teng|demo|PAR|{age};|{sex}|{speaker.group}||Participant|{score}||",
+            *("@ID:\teng|demo|INV|||||Investigator|||", f"@Media:\t{name}, audio", "@Comment:\tsynthetic speaker"),
+        ]
+        files = f"audio/{name}.ogg", f"transcripts/{name}.cha"
+        write_opus(folder / files[0], audio)
+        write_text(folder / files[1], "\n".join([*header, *lines, "@End", ""]))
+        rows.append((name, name, *files, speaker.group, speaker.split, score, age, speaker.sex))
+    columns = "id", "speaker", "audio", "transcript", "label", "split", "score", "age", "sex"
+    write_table(folder / DEMO.name, columns, rows)
+
+
+if __name__ == "__main__":
+    make(Path(sys.argv[1]) if sys.argv[1:] else DEMO.parent)
