@@ -73,7 +73,7 @@ def _check_rows(listing: Listing, labels: bool) -> None:
 def _check_needs(listing: Listing, audio: bool, text: bool) -> None:
     if audio and (mute := [row.id for row in listing.rows if row.audio is None]):
         listing.problems.append(
-            f"{listing.source}: there is no audio for {some(mute)}. Add it, leave them out with "
+            f"{listing.source}: there is no audio for {some(mute)}. {listing.audio_advice}, leave them out with "
             "--set data.exclude=IDS, or use --modalities text."
         )
     if text and (unwritten := [row.id for row in listing.rows if row.transcript is None]):

@@ -17,6 +17,7 @@ class Listing:
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    audio_advice: str = "Add it"  # what to do about audio that is not there
 
     @contextmanager
     def collecting(self, where: str = "") -> Iterator[None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from experiments.data import cells
 from experiments.data.recording import Spans
-from experiments.data.tables import key, read_table
+from experiments.data.tables import key, read_table, write_table
 from search_spaces.errors import InputError
 
 PARTICIPANT = ("par", "pat", "participant", "patient", "subject")
@@ -39,6 +39,14 @@ def read_segmentation(path: Path, code: str | None) -> list[Turn]:
     if code and turns and not any(turn.participant for turn in turns):
         raise InputError(f"{path}: no speaker is called {code}, as data.participant says")
     return turns
+
+
+def write_segmentation(path: Path, interviewer: Spans, seconds: float) -> None:
+    turns = sorted(
+        [(span, "INV") for span in interviewer] + [(span, "PAR") for span in complement(interviewer, seconds)]
+    )
+    rows = [(speaker, *(f"{1000 * time:.4f}".rstrip("0").rstrip(".") for time in span)) for span, speaker in turns]
+    write_table(path, ("speaker", "begin", "end"), rows)
 
 
 def interviewer_spans(turns: Sequence[Turn], seconds: float) -> Spans | None:

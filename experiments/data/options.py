@@ -11,8 +11,8 @@ from search_spaces.genotype import Spec
 class DataOptions(Spec):
     # "participant" cuts the interviewer out if every training recording has time marks, "marked" wherever one has.
     audio: Literal["participant", "marked", "whole"] = "participant"
-    test_fraction: float = Field(0.3, gt=0, lt=1)  # set aside when the corpus has no test split
-    split_seed: int = Field(0, ge=0, lt=2**31)
+    test_fraction: float = Field(default=0.3, gt=0, lt=1)  # set aside when the corpus has no test split
+    split_seed: int = Field(default=0, ge=0, lt=2**31)
     task: str | None = None  # this and the next three are names joined by commas
     cases: str | None = None  # the groups labelled 1
     controls: str | None = None  # the groups labelled 0
@@ -38,6 +38,10 @@ class DataOptions(Spec):
     def _absolute(cls, value: Any) -> Any:
         """A genotype records these, and may be retrained from another folder."""
         return str(Path(value).expanduser().absolute()) if isinstance(value, str | Path) else value
+
+    def changed(self, *keys: str) -> list[str]:
+        """Those of ``keys`` that are not at their default."""
+        return [key for key in keys if getattr(self, key) != DataOptions.model_fields[key].default]
 
 
 def names(option: str | None) -> list[str]:

@@ -82,6 +82,5 @@ def _list_layout(layout: Layout, tree: Tree, options: DataOptions) -> Listing:
 
 
 def _check_options(options: DataOptions, source: str, allowed: tuple[str, ...] = ()) -> None:
-    given = [name for name in LAYOUT_OPTIONS if getattr(options, name) != DataOptions.model_fields[name].default]
-    if idle := [f"data.{name}" for name in given if name not in allowed]:
+    if idle := [f"data.{name}" for name in options.changed(*LAYOUT_OPTIONS) if name not in allowed]:
         raise InputError(f"{', '.join(idle)} does not apply to {source}")

@@ -11,7 +11,7 @@ def power_blocks(samples: np.ndarray, n_fft: int, hop: int, block: int = 1024) -
     from scipy.fft import rfft
 
     window = np.hanning(n_fft + 1)[:-1].astype(np.float32)
-    count = 1 + len(samples) // hop
+    count = 1 + max(len(samples) - n_fft % 2, 0) // hop
     for first in range(0, count, block):
         start = first * hop - n_fft // 2
         piece = np.zeros((min(block, count - first) - 1) * hop + n_fft, np.float32)

@@ -11,12 +11,12 @@ from typing import Any
 
 from experiments.data.listing import some
 from experiments.data.reading import opened, read_text
+from experiments.evaluation.spreadsheet import csv_text, unguarded
 from experiments.files import write_text
 from search_spaces.errors import InputError
 
 MOST_BYTES = 50 * 10**6
 MOST_ROWS = 1_000_000
-FORMULA = r"'*[=+\-@]"  # what a spreadsheet would run; an apostrophe in front keeps it text
 
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and its headings, best first, as ``key`` spells them
 Grid = list[tuple[int, list[str]]]  # the rows that hold anything, with their line numbers
@@ -65,11 +65,7 @@ def read_table(path: Path, columns: Columns, required: Sequence[str]) -> Table:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for row in (header, *rows):
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell for cell in row)
-    write_text(path, text.getvalue())
+    write_text(path, csv_text(["" if cell is None else str(cell) for cell in row] for row in (header, *rows)))
 
 
 def _places(cells: list[str], columns: Columns) -> dict[str, int]:
@@ -118,10 +114,5 @@ def _shown(cell: Any) -> str:
 
 
 def _tidy(rows: Grid) -> Grid:
-    bare = ((line, [_bare(cell) for cell in cells]) for line, cells in rows)
+    bare = ((line, [unguarded(cell.strip().strip("\ufeff\u200b")) for cell in cells]) for line, cells in rows)
     return [(line, cells) for line, cells in bare if any(cells)]
-
-
-def _bare(cell: str) -> str:
-    cell = cell.strip().strip("\ufeff\u200b")
-    return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell) else cell

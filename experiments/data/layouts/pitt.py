@@ -22,6 +22,7 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
     wanted = tasks(options, TASKS, ["cookie"])
     if wanted != ["cookie"]:
         listing.notes.append("Pitt's tasks other than cookie hold almost only patients, so the task leaks the label.")
+    listing.audio_advice = "It is a separate download: name its folder with --set data.media=FOLDER"
     for task in wanted:
         texts = tree.find(rf"(control|dementia)/{task}/{VISIT}\.cha")
         sounds = by_stem(_media(tree, task, options, listing), listing)
@@ -64,7 +65,7 @@ def _media(tree: Tree, task: str, options: DataOptions, listing: Listing) -> lis
         if likely and folder != tree.root and (files := list(Tree(folder).find(pattern))):
             listing.notes.append(f"Read the audio in {folder}, which lies outside the corpus folder.")
             return files
-    listing.notes.append("Found no audio. It is a separate download: name its folder with --set data.media=FOLDER.")
+    listing.notes.append(f"Found no audio. {listing.audio_advice}.")
     return []
 
 

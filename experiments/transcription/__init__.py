@@ -1,0 +1,1 @@
+"""Transcripts for corpora that have none, made by a local speech recogniser."""
