@@ -28,13 +28,13 @@ GROUPS = {"HC": (0.0, 2), "MCI": (1.15, 1), "dementia": (1.85, 1)}  # mean sever
 SPLITS: dict[Literal["train", "test"], int] = {"train": 10, "test": 5}  # speakers in a share
 PROMPTS = ("tell me what you see", "what is going on here", "describe the picture", "what do you see here")
 ACCENTS = ("en-us", "en-us-nyc", "en-gb-x-rp", "en-gb-scotland", "en-gb-x-gbclan", "en-029")
-# Each slot has exact words before the bar and vague ones after it. They sound alike, to keep the words out of the sound.
+# A slot has an exact word and a vague one. Most sound alike, which keeps the words' signal out of the sound.
 SENTENCES = (
-    "the {son|one} on the left is {stealing|doing} {muffins,dumplings|something,anything}",
-    "the {stool|stuff} under him is {tipping,rocking|going,moving}",
-    "his {sister,sibling|someone,somebody} wants a {bun,cookie|thing,thingy}",
-    "the {mother|other} is {drying|trying} {saucepans,cups|things,stuff}",
-    "some {water|whatever} {flows,runs|goes,comes} from the {sink|thing}",
+    "the {son|one} on the left {then|&-um} is {stealing|doing} {dumplings|something}",
+    "the {stool|stuff} under him is {rocking|moving}",
+    "his {sibling|someone} wants {a|&-uh} sweet {bun|thing}",
+    "the {mother|other} is {now|&-uh} {drying|trying} {cups|stuff}",
+    "some {water|whatever} {flows|goes} from the {sink|thing}",
 )
 SLOTS = sum(sentence.count("{") for sentence in SENTENCES)
 
@@ -81,18 +81,16 @@ def _level(severity: float) -> float:
 
 def utterances(speaker: Speaker, rng: np.random.Generator) -> list[list[str]]:
     """The description, as CHAT words."""
-    level = _level(speaker.words)
-    vague = iter(rng.permutation(SLOTS) < round(level * SLOTS))
+    # Slots turn vague in much the same order for all, so that 40 speakers are enough to learn from.
+    ranks = np.argsort(np.argsort(np.arange(SLOTS) * 7 % SLOTS + rng.normal(0, 1, SLOTS)))
+    vague = iter(ranks < round(_level(speaker.words) * SLOTS))
     sentences = []
     for sentence in SENTENCES:
         parts = sentence.replace("}", "{").split("{")
-        parts[1::2] = [rng.choice(slot.split("|")[int(next(vague))].split(",")) for slot in parts[1::2]]
+        parts[1::2] = [slot.split("|")[int(next(vague))] for slot in parts[1::2]]
         sentences.append("".join(parts).split())
-    fillers = round(level * 3)
-    for mark in [*rng.choice(["&-uh", "&-um"], fillers), *rng.choice(["and", "now"], 3 - fillers), "(.)"]:
-        words = sentences[rng.integers(len(sentences))]
-        words.insert(0 if mark.isalpha() else rng.integers(1, len(words)), str(mark))
-    return [sentences[index] for index in rng.permutation(len(sentences))]
+    sentences[rng.integers(len(sentences))].insert(2, "(.)")
+    return sentences
 
 
 def synthesise(words: list[str], voice: str, pitch: int, speed: float, melody: int) -> np.ndarray:
@@ -116,17 +114,18 @@ def colour(samples: np.ndarray, level: float, rng: np.random.Generator) -> np.nd
     return dull * 0.08 / _rms(dull)
 
 
-def interview(speaker: Speaker, rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
+def interview(speaker: Speaker, said: list[list[str]], rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
     """The audio and the CHAT lines."""
-    level, said = _level(speaker.voice), utterances(speaker, rng)
+    level = _level(speaker.voice)
     voice = f"{rng.choice(ACCENTS)}+{'f2' if speaker.sex == 'f' else 'm3'}"
     pitch, melody = int(rng.integers(30, 66)), round(85 - 70 * level)
     usual = sum(len(synthesise(words, voice, pitch, 170, melody)) for words in said) / SAMPLE_RATE
     prompt = str(rng.choice(PROMPTS)).split()
     asked = synthesise(prompt, "en-gb", int(rng.integers(35, 65)), rng.uniform(150, 175), 50)
     turns = [("INV", prompt, asked * 0.05 / _rms(asked))]
-    for words in said:
-        spoken = synthesise(words, voice, pitch, 170 * usual / speaker.seconds, melody)
+    for words, pace in zip(said, rng.permutation(np.geomspace(0.88, 1.14, len(said))), strict=True):
+        tone = pitch + int(rng.integers(-4, 5))  # or two speakers could sound like one recording
+        spoken = synthesise(words, voice, tone, pace * 170 * usual / speaker.seconds, melody)
         turns.append(("PAR", words, colour(spoken, level, rng)))
     audio, lines = np.zeros(SAMPLE_RATE // 5), []
     for code, words, spoken in turns:
@@ -147,12 +146,16 @@ def write_opus(path: Path, samples: np.ndarray) -> None:
 
 def make(folder: Path) -> None:
     rng = np.random.default_rng(SEED)
-    rows = []
-    for number, speaker in enumerate(speakers(rng), 1):
+    people, rows = speakers(rng), []
+    scripts: list[list[list[str]]] = []
+    while len(scripts) < len(people):
+        if (said := utterances(people[len(scripts)], rng)) not in scripts:  # a repeat would count as a copy
+            scripts.append(said)
+    for number, (speaker, said) in enumerate(zip(people, scripts, strict=True), 1):
         name, age = f"demo{number:02}", int(rng.integers(58, 86))
         severity = GROUPS[speaker.group][0] + (speaker.voice + speaker.words) / 2
         score = "" if number % 17 == 0 else int(np.clip(round(28 - 2.6 * severity + rng.normal()), 0, 30))
-        audio, lines = interview(speaker, rng)
+        audio, lines = interview(speaker, said, rng)
         sex = {"f": "female", "m": "male"}[speaker.sex]
         header = [
             *("@UTF8", "@Begin", "@Languages:\teng", "@Participants:\tPAR Participant, INV Investigator"),
