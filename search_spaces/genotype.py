@@ -3,13 +3,13 @@
 import difflib
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Final, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from search_spaces.errors import InputError
 
-FORMAT = 1
+FORMAT: Final = 1
 NODES = 4  # with the two inputs and the output, a cell has 7
 
 Operation = Literal[
@@ -55,10 +55,10 @@ class Cells(Spec):
 class Image(Spec):
     """The log-Mel, delta and delta-delta image of 16 kHz audio, with a Hann window."""
 
-    bands: int = Field(224, ge=8, le=512)
-    hop: int = Field(1024, ge=64, le=8192)
-    n_fft: int = Field(2048, ge=256, le=8192)
-    size: int = Field(224, ge=32, le=1024, multiple_of=32)
+    bands: int = Field(default=224, ge=8, le=512)
+    hop: int = Field(default=1024, ge=64, le=8192)
+    n_fft: int = Field(default=2048, ge=256, le=8192)
+    size: int = Field(default=224, ge=32, le=1024, multiple_of=32)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,8 +74,8 @@ class Branch(Spec):
 class CellsSpeech(Branch):
     kind: Literal["cells"] = "cells"
     cells: Cells | None = None  # None until a search has chosen them
-    depth: int = Field(8, ge=1, le=64)
-    channels: int = Field(16, ge=2, le=256, multiple_of=2)
+    depth: int = Field(default=8, ge=1, le=64)
+    channels: int = Field(default=16, ge=2, le=256, multiple_of=2)
     image: Image = Image()
 
 
@@ -95,18 +95,18 @@ class Pretrained(Branch):
 class SslSpeech(Pretrained):
     kind: Literal["ssl"] = "ssl"
     model: str = "facebook/hubert-base-ls960"
-    chunk_seconds: float = Field(10, ge=0.1, le=60)
+    chunk_seconds: float = Field(default=10, ge=0.1, le=60)
     pooling: Literal["mean", "max", "statistics", "attentive"] = "statistics"
-    attention_width: int = Field(32, ge=1, le=1024)
+    attention_width: int = Field(default=32, ge=1, le=1024)
     layer_mix: Literal["last", "single", "weighted", "tsac"] = "last"
-    last_layers: int = Field(1, ge=1)  # how many are summed when layer_mix is "last"
-    layer: int = Field(1, ge=0)  # the one read when layer_mix is "single"; 0 is the first layer's input
+    last_layers: int = Field(default=1, ge=1)  # how many are summed when layer_mix is "last"
+    layer: int = Field(default=1, ge=0)  # the one read when layer_mix is "single"; 0 is the first layer's input
 
 
 class Text(Pretrained):
     model: str = "google-bert/bert-base-uncased"
     pooling: Literal["cls", "mean"] = "cls"
-    max_tokens: int = Field(512, ge=8)
+    max_tokens: int = Field(default=512, ge=8)
     overflow: Literal["windows", "truncate"] = "windows"
 
 
@@ -115,20 +115,20 @@ Speech = Annotated[CellsSpeech | SslSpeech | TimmSpeech, Field(discriminator="ki
 
 class Fusion(Spec):
     operator: Operator = "block"
-    width: int = Field(32, ge=8, le=1024, multiple_of=8)
-    out: int = Field(16, ge=1, le=4096)
-    mine_weight: float = Field(0, ge=0, le=100)  # lambda
+    width: int = Field(default=32, ge=8, le=1024, multiple_of=8)
+    out: int = Field(default=16, ge=1, le=4096)
+    mine_weight: float = Field(default=0, ge=0, le=100)  # lambda
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.operator == "tucker" and self.width**2 * self.out > 2**26:
-            raise ValueError("a Tucker core of width x width x out would have over 67 million parameters")
+        if self.operator == "tucker" and self.width > 256:
+            raise ValueError("a Tucker core has width cubed parameters, so its width is limited to 256")
         return self
 
 
 class Head(Spec):
     width: Width = 0  # 0 is no hidden layer
-    dropout: float = Field(0, ge=0, lt=1)
+    dropout: float = Field(default=0, ge=0, lt=1)
 
 
 class Architecture(Spec):
@@ -156,21 +156,21 @@ class Architecture(Spec):
 
 
 class Training(Spec):
-    epochs: int = Field(30, ge=1, le=10_000)
-    batch_size: int = Field(8, ge=1, le=4096)
+    epochs: int = Field(default=30, ge=1, le=10_000)
+    batch_size: int = Field(default=8, ge=1, le=4096)
     rate: Rate = 1e-3  # of all weights that are not pretrained
     speech_rate: Rate = 2e-5
     text_rate: Rate = 2e-5
-    weight_decay: float = Field(3e-4, ge=0, le=100)
+    weight_decay: float = Field(default=3e-4, ge=0, le=100)
     schedule: Literal["constant", "cosine", "step"] = "cosine"
-    step_epochs: int = Field(4, ge=1)
-    step_factor: float = Field(0.1, gt=0, le=1)
-    patience: int = Field(0, ge=0)  # 0 never stops early
+    step_epochs: int = Field(default=4, ge=1)
+    step_factor: float = Field(default=0.1, gt=0, le=1)
+    patience: int = Field(default=0, ge=0)  # 0 never stops early
     augment: bool = False
     protocol: Literal["holdout", "average", "vote", "kfold"] = "holdout"
-    valid_fraction: float = Field(0.2, gt=0, lt=1)
-    folds: int = Field(5, ge=2, le=100)
-    seeds: int = Field(5, ge=1, le=1000)
+    valid_fraction: float = Field(default=0.2, gt=0, lt=1)
+    folds: int = Field(default=5, ge=2, le=100)
+    seeds: int = Field(default=5, ge=1, le=1000)
 
 
 class Provenance(Spec):

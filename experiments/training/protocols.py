@@ -1,0 +1,75 @@
+"""Protocols: which rows each model trains, stops and is tested on, and how the models' outputs become predictions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from experiments.data.recording import Recording
+from experiments.data.splits import folds, hold_out, target
+from experiments.sample import Sample
+from experiments.settings import Settings
+from search_spaces.errors import InputError
+from search_spaces.genotype import Training
+
+
+class Part(NamedTuple):
+    """One model's rows, as indices into the training recordings followed by the test ones."""
+
+    seed: int
+    fold: int
+    train: np.ndarray
+    valid: np.ndarray
+    test: np.ndarray
+
+    @property
+    def name(self) -> str:
+        return f"seed{self.seed}-fold{self.fold}"
+
+
+def plan(sample: Sample, settings: Settings) -> list[Part]:
+    training, task, recordings = settings.training, settings.task, sample.train + sample.test
+    train, test = np.arange(len(sample.train)), np.arange(len(sample.train), len(recordings))
+    if training.protocol == "kfold" and training.folds < 3:
+        raise InputError("the kfold protocol needs training.folds of 3 or more: one tests, one validates, one trains")
+    if training.protocol != "kfold" and not sample.test:
+        raise InputError(f"{sample.name}: the search saw every speaker, so none is left to test on")
+    seeds = range(settings.seed, settings.seed + training.seeds)
+    return [part for seed in seeds for part in parts_of(recordings, train, test, task, training, seed)]
+
+
+def parts_of(
+    recordings: Sequence[Recording], train: np.ndarray, test: np.ndarray, task: str, training: Training, seed: int
+) -> list[Part]:
+    """One seed's models."""
+    if training.protocol == "holdout":
+        return [Part(seed, 0, *hold_out(recordings, train, task, training.valid_fraction, seed), test)]
+    if training.protocol != "kfold":
+        return [Part(seed, n, *pair, test) for n, pair in enumerate(folds(recordings, train, task, training.folds, seed))]
+    known = np.array([row for row in (*train, *test) if target(recordings[row], task) is not None])
+    pairs = folds(recordings, known, task, training.folds, seed)
+    return [Part(seed, n, np.setdiff1d(rest, pairs[n - 1][1]), pairs[n - 1][1], held) for n, (rest, held) in enumerate(pairs)]
+
+
+def predictions(
+    recordings: Sequence[Recording], task: str, outputs: Sequence[tuple[Part, np.ndarray]], vote: bool = False
+) -> pd.DataFrame:
+    """A row for each seed and test recording: the mean of its models' outputs, or with ``vote`` their share of votes."""
+    gathered: dict[tuple[int, int], list[np.ndarray]] = {}
+    for part, output in outputs:
+        for row, values in zip(part.test, output, strict=True):
+            gathered.setdefault((part.seed, row), []).append(values)
+    records = []
+    for (seed, row), found in sorted(gathered.items()):
+        recording, mean = recordings[row], np.mean(found, 0, dtype=np.float64)
+        if vote and task != "mmse":
+            shares = np.eye(len(mean))[np.argmax(found, 1)].mean(0)
+            mean = shares + 1e-6 * (mean - shares)  # a tie goes to the higher mean probability
+        if task == "three-class":
+            predicted = {f"probability_{n}": value for n, value in enumerate(mean)}
+        else:
+            predicted = {"prediction" if task == "mmse" else "probability": mean[-1]}
+        about = {"speaker": recording.speaker, "age": recording.age, "sex": recording.sex}
+        records.append({"id": recording.id, "seed": seed, "label": target(recording, task), **predicted, **about})
+    return pd.DataFrame(records).astype({"label": float, "age": float})

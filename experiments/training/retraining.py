@@ -1,0 +1,77 @@
+"""Train one architecture from fresh weights, once for each part of a protocol. Finished parts are not trained again."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from experiments.console import progress
+from experiments.data.dataset import Features
+from experiments.files import write_json
+from experiments.settings import Settings
+from experiments.training.checkpoint import save_tensors
+from experiments.training.protocols import Part, predictions
+from experiments.training.runtime import Runtime
+from experiments.training.trainer import Trainer
+from search_spaces.encoders.ssl import SslBranch
+
+
+class Retrained(NamedTuple):
+    predictions: pd.DataFrame
+    history: pd.DataFrame
+    validation: pd.DataFrame  # predictions for the rows that chose each model's epoch
+    layer_weights: np.ndarray | None  # [test rows of each part in turn, layers], where the model mixes layers
+
+
+def retrain(
+    settings: Settings, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime, *, title: str,
+    keep_weights: bool = False,
+) -> Retrained:  # fmt: skip
+    architecture, training = settings.architecture, settings.training
+    paths = [_path(folder, part) for part in parts]
+    if waiting := [(part, path) for part, path in zip(parts, paths, strict=True) if not path.exists()]:
+        data = features.dataset(architecture)
+        with progress(title, len(waiting) * training.epochs) as advance:
+            for part, path in waiting:
+                trainer = Trainer(architecture, training, data, part.train, (part.seed, part.fold), runtime)
+                checkpoint = path.with_suffix(".checkpoint")
+                fit = trainer.fit(part.valid, on_epoch=lambda row: advance(1), checkpoint=checkpoint)
+                advance(training.epochs - len(fit.history))
+                if keep_weights:
+                    save_tensors(folder / "weights" / f"{part.name}.safetensors", trainer.model.state_dict())
+                outputs = {name: trainer.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
+                write_json(path, {"history": fit.history, **outputs, "layers": _layer_weights(trainer, part)})
+                checkpoint.unlink(missing_ok=True)
+    done = [(part, json.loads(path.read_bytes())) for part, path in zip(parts, paths, strict=True)]
+    outputs = [(part, np.array(result["test"])) for part, result in done]
+    validation = [(part._replace(seed=0, test=part.valid), np.array(result["valid"])) for part, result in done]
+    layers = [row for _, result in done for row in result["layers"]]
+    return Retrained(
+        predictions(features.recordings, settings.task, outputs, vote=training.protocol == "vote"),
+        pd.DataFrame([{"seed": p.seed, "fold": p.fold, **row} for p, result in done for row in result["history"]]),
+        predictions(features.recordings, settings.task, validation),
+        np.array(layers) if layers else None,
+    )
+
+
+def _layer_weights(trainer: Trainer, part: Part) -> list[list[float]]:
+    branch = trainer.model.eval().requires_grad_(False).speech
+    if not isinstance(branch, SslBranch) or branch.mix is None:
+        return []
+    return [branch.mix(branch.pooled(trainer.data.batch(row).speech)[0])[0].tolist() for row in part.test[:, None]]
+
+
+def retraining_seconds(settings: Settings, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime) -> float:
+    """An estimate for the parts that are not yet trained, if none stops early."""
+    if not (waiting := [part for part in parts if not _path(folder, part).exists()]):
+        return 0
+    data = features.dataset(settings.architecture)
+    trainer = Trainer(settings.architecture, settings.training, data, waiting[0].train, (0,), runtime)
+    return trainer.epoch_seconds() * settings.training.epochs * len(waiting)
+
+
+def _path(folder: Path, part: Part) -> Path:
+    return folder / "parts" / f"{part.name}.json"

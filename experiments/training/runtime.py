@@ -1,0 +1,39 @@
+"""Where a model runs. This changes its speed, never its method."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from search_spaces.errors import InputError
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """``extras`` are the GPU speed-ups that are off until asked for: "batched", "fused" and "bf16"."""
+
+    device: torch.device
+    extras: frozenset[str] = frozenset()
+
+    @property
+    def fused_optimizer(self) -> bool | None:
+        return True if self.device.type == "cpu" or "fused" in self.extras else None
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16) if "bf16" in self.extras else torch.autocast("cpu", enabled=False)
+
+
+CPU = Runtime(torch.device("cpu"))
+
+
+def choose_runtime(name: str, extras: frozenset[str] = frozenset()) -> Runtime:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"--device {name} cannot be used: {str(error).splitlines()[0]}") from None
+    if extras and device.type != "cuda":
+        raise InputError(f"--gpu-extra needs a CUDA device, and this run is on {device}")
+    return Runtime(device, extras)

@@ -1,0 +1,178 @@
+"""The one trainer. An alpha update is a step hook, and pruning an epoch callback."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from experiments.data.dataset import Batch, Dataset
+from experiments.training import checkpoint as stored
+from experiments.training.runtime import Runtime
+from search_spaces.darts.convolutions import Convolutions
+from search_spaces.errors import InputError
+from search_spaces.genotype import Architecture, Training
+from search_spaces.model import build_model
+
+CLIP = 5.0  # of the gradient's norm, as in DARTS
+CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints; they also never take over a tenth of the time
+
+Epoch = dict[str, Any]  # a row of history.csv
+
+
+class Untrainable(InputError):
+    """These settings give no model. A study records that, and goes on to others."""
+
+
+class StepHook(Protocol):
+    def before_step(self, batch: Batch) -> None: ...
+    def after_epoch(self) -> None: ...
+    def state(self) -> stored.Tensors: ...
+    def restore(self, state: stored.Tensors) -> None: ...
+
+
+@dataclass
+class Fit:
+    history: list[Epoch]
+
+    @property
+    def best(self) -> Epoch:
+        return min(self.history, key=lambda row: row["valid_loss"])
+
+
+def reseed(*parts: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(parts).generate_state(1)[0]))
+
+
+def shuffled_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """Batches of at most ``size`` that differ by one row at most, since batch norm learns noise from a tiny one."""
+    return np.array_split(rows[torch.randperm(len(rows)).numpy()], math.ceil(len(rows) / size))
+
+
+def rate_factor(training: Training, epoch: int) -> float:
+    """``epoch`` counts from 0."""
+    if training.schedule == "step":
+        return training.step_factor ** (epoch // training.step_epochs)
+    return (1 + math.cos(math.pi * epoch / training.epochs)) / 2 if training.schedule == "cosine" else 1.0
+
+
+class Trainer:
+    """A fresh model, standardised to the rows ``train``, and its optimiser."""
+
+    def __init__(
+        self, architecture: Architecture, training: Training, data: Dataset, train: np.ndarray, seed: tuple[int, ...],
+        runtime: Runtime,
+    ) -> None:  # fmt: skip
+        reseed(*seed)
+        self.model = model = build_model(architecture).to(runtime.device).train()
+        self.training, self.data, self.train, self.seed, self.runtime = training, data, train, seed, runtime
+        data.calibrate(model, train)
+        for module in model.modules():
+            if isinstance(module, Convolutions):
+                module.batched = "batched" in runtime.extras
+        if model.alphas is not None:
+            model.alphas.requires_grad_(False)  # they belong to the hook, which asks for their gradient itself
+        self.weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        # New weights get an L2 penalty, which makes the linear model logistic regression. Under Adam that would
+        # erase what pretrained weights know, so theirs is decoupled.
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in branch.encoder.parameters() if p.requires_grad], "lr": rate, "decoupled_weight_decay": True}
+            for branch, rate in ((model.speech, training.speech_rate), (model.text, training.text_rate))
+            if branch and branch.encoder
+        ]
+        tuned = {parameter for group in groups for parameter in group["params"]}
+        groups.append({"params": [p for p in self.weights if p not in tuned], "lr": training.rate})
+        self.rates = [group["lr"] for group in groups]
+        self.optimizer = torch.optim.Adam(groups, weight_decay=training.weight_decay, fused=runtime.fused_optimizer)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        with self.runtime.autocast():
+            output = self.model(batch.speech, batch.text)
+        return {"train": self.model.task_loss(output.logits, batch.targets), **output.losses}
+
+    def loss(self, batch: Batch) -> Tensor:
+        return torch.stack(list(self.losses(batch).values())).sum()
+
+    def step(self, batch: Batch) -> dict[str, Tensor]:
+        losses = self.losses(batch)
+        torch.autograd.backward(list(losses.values()))
+        torch.nn.utils.clip_grad_norm_(self.weights, CLIP, foreach=self.runtime.fused_optimizer)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    @torch.no_grad()
+    def logits(self, rows: np.ndarray) -> Tensor:
+        self.model.eval()
+        batches = map(self.data.batch, np.array_split(rows, math.ceil(len(rows) / self.training.batch_size)))
+        with self.runtime.autocast():
+            logits = torch.cat([self.model(batch.speech, batch.text).logits for batch in batches])
+        self.model.train()
+        return logits
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.model.predict(self.logits(rows)).cpu().numpy()
+
+    def _epoch(self, epoch: int, valid: np.ndarray, hook: StepHook | None) -> Epoch:
+        reseed(*self.seed, epoch + 1)  # so that a resumed run needs no generator's state
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * rate_factor(self.training, epoch)
+        steps = []
+        for rows in shuffled_batches(self.train, self.training.batch_size):
+            batch = self.data.batch(rows, self.training.augment)
+            if hook:
+                hook.before_step(batch)
+            steps.append(self.step(batch))
+        if hook:
+            hook.after_epoch()
+        means = {f"{name}_loss": torch.stack([step[name] for step in steps]).mean().item() for name in steps[0]}
+        valid_loss = self.model.task_loss(self.logits(valid), self.data.targets[valid]).item()
+        if not math.isfinite(valid_loss + means["train_loss"]):
+            raise Untrainable(f"training diverged in epoch {epoch + 1}: the loss is not finite. Lower training.rate.")
+        return {"epoch": epoch + 1, "steps": len(steps), **means, "valid_loss": valid_loss}
+
+    def fit(
+        self, valid: np.ndarray, hook: StepHook | None = None, on_epoch: Callable[[Epoch], None] = lambda row: None,
+        checkpoint: Path | None = None,
+    ) -> Fit:  # fmt: skip
+        """Train, and leave the model at its best epoch. Continues from ``checkpoint``, which the caller removes."""
+        fit, best, due = Fit([]), {}, time.monotonic() + CHECKPOINT_SECONDS
+        if checkpoint and checkpoint.exists():
+            tensors, fit.history = stored.load_tensors(checkpoint)
+            best = stored.within("best", tensors)
+            self.model.load_state_dict(stored.within("model", tensors))
+            stored.restore_optimizer(self.optimizer, stored.within("optimizer", tensors))
+            if hook:
+                hook.restore(stored.within("hook", tensors))
+            for row in fit.history:
+                on_epoch(row)
+        patience = self.training.patience or self.training.epochs
+        while (done := len(fit.history)) < self.training.epochs and not (done and done - fit.best["epoch"] >= patience):
+            fit.history.append(row := self._epoch(done, valid, hook))
+            if fit.best is row:
+                best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+            if checkpoint and (start := time.monotonic()) >= due:
+                parts = {"model": self.model.state_dict(), "optimizer": stored.optimizer_state(self.optimizer)}
+                parts |= {"best": best, "hook": dict(hook.state()) if hook else {}}
+                tensors = {k: v for name, part in parts.items() for k, v in stored.under(name, part).items()}
+                stored.save_tensors(checkpoint, tensors, fit.history)
+                due = start + max(CHECKPOINT_SECONDS, 10 * (time.monotonic() - start))
+            on_epoch(row)
+        self.model.load_state_dict(best)
+        return fit
+
+    def epoch_seconds(self, hook: StepHook | None = None) -> float:
+        """An estimate, from trying a step. This spoils the model."""
+        rows = shuffled_batches(self.train, self.training.batch_size)
+        tuned = len(self.rates) > 1  # such a step is long enough to need no warming up
+        for _ in range(1 if tuned else 3):
+            start, batch = time.perf_counter(), self.data.batch(rows[0])
+            if hook:
+                hook.before_step(batch)
+            self.step(batch)["train"].item()
+        return (time.perf_counter() - start) * len(rows) * 1.1  # validation adds about a tenth

@@ -1,0 +1,87 @@
+"""``dementia-nas evaluate``: nested cross-validation, which scores the search itself and not one lucky winner."""
+
+from collections import Counter
+from pathlib import Path
+
+from experiments.console import duration, say
+from experiments.data.splits import target
+from experiments.runs import count_scoring, run_folder
+from experiments.sample import Sample, fingerprint, load_sample
+from experiments.settings import settings_of
+from nas.commands.search import describe
+from nas.plan import Plan
+from search_spaces.errors import InputError
+
+
+def run(
+    plan: Plan, data: Path | None, out: Path | None, *, folds: int, repeats: int, all_speakers: bool, device: str,
+    extras: frozenset[str],
+) -> None:  # fmt: skip
+    if "training.seeds" in plan.given or plan.settings.training.protocol == "kfold":
+        raise InputError("evaluate makes its own folds and seeds: use --folds and --repeats")
+    sample, task = load_sample(data, plan.settings, plan.values("modalities")), plan.settings.task
+    recordings = sample.train
+    if all_speakers or not sample.own_split:
+        recordings += tuple(r for r in sample.test if target(r, task) is not None)
+        say(f"Cross-validating over all {len(recordings)} recordings that have a label.")
+    else:
+        say("Cross-validating inside the training speakers. --all-speakers adds the test speakers.")
+    describe(plan)
+
+    import numpy as np
+    import pandas as pd
+
+    from experiments.data import splits
+    from experiments.data.dataset import Features
+    from experiments.evaluation.baselines import cheap_baselines, run_baseline
+    from experiments.evaluation.controls import controls
+    from experiments.evaluation.summary import summarize
+    from experiments.files import write_text
+    from experiments.training.protocols import Part, parts_of
+    from experiments.training.retraining import retrain
+    from experiments.training.runtime import choose_runtime
+    from nas.plots import plot_run
+    from nas.searching import brief, fetch_models, search
+    from nas.trials import Trials
+
+    runtime, rows, first = choose_runtime(device, extras), np.arange(len(recordings)), plan.settings.seed
+    outer = [
+        Part(seed, fold, rest, rest[:0], held)
+        for seed in range(first, first + repeats)
+        for fold, (rest, held) in enumerate(splits.folds(recordings, rows, task, folds, seed))
+    ]
+    for part in outer:
+        splits.check_learnable([recordings[row] for row in part.train], task, f"{sample.name}, outer fold {part.fold}")
+    fetch_models(plan)
+    record = plan.record() | {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
+    whole = Sample(recordings, (), sample.name, sample.synthetic)
+    with run_folder(out, "evaluate", whole, record | {"bf16": "bf16" in extras}, growable=["repeats"]) as folder:
+        features, frames, winners = Features(recordings, runtime.device), [], []
+        seconds = Trials(plan, features, outer[0].train, folder, runtime).seconds(plan.settings)
+        say(f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} searches, "
+            "before pruning.")  # fmt: skip
+        for n, part in enumerate(outer, 1):
+            place, title = folder / "folds" / part.name, f"Outer fold {n} of {len(outer)}"
+            genotype = search(plan, features, part.train, place, runtime, data, title=title, quiet=True)
+            settings, origin = settings_of(genotype), genotype.provenance
+            inner = parts_of(recordings, part.train, part.test, task, settings.training, part.seed)
+            frames.append(retrain(settings, features, inner, place, runtime, title=f"{title}: retraining").predictions)
+            winners.append({"seed": part.seed, "fold": part.fold, "valid_loss": origin.valid_loss, **origin.search["chosen"]})
+            say(f"{title}: loss {origin.valid_loss:.4f} ({brief(origin.search['chosen'])})")
+        write_text(folder / "winners.csv", pd.DataFrame(winners, dtype=object).to_csv(index=False))
+        names = cheap_baselines(plan.settings, all(r.text is not None for r in recordings))
+        references = {name: run_baseline(name, plan.settings, {}, features, outer, folder, runtime) for name in names}
+        cautions = [
+            f"Nested cross-validation, {repeats} x {folds} folds. The winners' own validation loss averaged "
+            f"{np.mean([w['valid_loss'] for w in winners]):.3f}; it is too good, because it chose them."
+        ]
+        if "modalities" in plan.dimensions:
+            counts = Counter(winner["modalities"] for winner in winners).most_common()
+            cautions.append(f"Modalities chosen: {', '.join(f'{name} in {count}' for name, count in counts)} of the folds.")
+        if all_speakers and sample.own_split:
+            count_scoring(sample.test, folder)
+        print(summarize(folder, sample, task, pd.concat(frames, ignore_index=True), cautions=cautions,
+                        references=references | controls(recordings, task, outer)[0],
+                        times_scored=count_scoring(recordings, folder)))  # fmt: skip
+        plot_run(folder)
+    print(f"Predictions, metrics, tables and each fold's search: {folder}")

@@ -1,0 +1,95 @@
+"""``dementia-nas retrain``"""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from experiments.console import duration, say
+from experiments.evaluation.baselines import MODALITY, baseline_settings, cheap_baselines, run_baseline
+from experiments.files import write_json, write_text
+from experiments.published import PAPERS
+from experiments.runs import count_scoring, run_folder
+from experiments.sample import fingerprint, load_sample
+from experiments.settings import Settings, idle, settings_of
+from nas.commands.search import holders
+from search_spaces.errors import InputError
+from search_spaces.genotype import Genotype, read_genotype
+
+PAPERS_OF_SPACE = {"darts_speech": ["darts-bert"], "fusion": ["hubert-mine", "tsac-att"]}
+
+
+def _settings(genotype: Genotype, data: Path | None, changes: dict[str, Any]) -> Settings:
+    origin = genotype.provenance
+    if data and str(data.resolve()) != origin.data:  # where another corpus keeps its files says nothing of this one
+        options = {key: value for key, value in origin.data_options.items() if key == "audio"}
+        genotype = genotype.model_copy(update={"provenance": origin.model_copy(update={"data_options": options})})
+    settings = settings_of(genotype).changed(changes, "options")
+    if settings.has_supernet:
+        raise InputError("options: this genotype has no cells to train. Search for them first.")
+    for key in changes:
+        if reason := "retraining searches nothing" if key.startswith("search.") else idle(key, settings.flat()):
+            raise InputError(f"{key} has no effect, because {reason}")
+    return settings
+
+
+def _copy_search(path: Path, genotype: Genotype, folder: Path) -> None:
+    """Keep the search's history beside the results, for the report."""
+    for search in (path.parent, *holders(path.read_bytes())):
+        trial = search / "trials" / f"{genotype.provenance.trial or 0:04}"
+        if trial.is_dir() and (search / "genotype.json").exists() and read_genotype(search / "genotype.json") == genotype:
+            shutil.copytree(trial, folder / "search" / "trials" / trial.name, dirs_exist_ok=True)
+            shutil.copyfile(search / "trials.csv", folder / "search" / "trials.csv")
+            return
+
+
+def run(
+    path: Path, genotype: Genotype, data: Path | None, out: Path | None, changes: dict[str, Any], baselines: list[str],
+    models: dict[str, str], device: str, extras: frozenset[str],
+) -> None:  # fmt: skip
+    origin, settings = genotype.provenance, _settings(genotype, data, changes)
+    if data is None and origin.data is not None and not (data := Path(origin.data)).exists():
+        raise InputError(f"{path} was searched on {data}, which is not there now. Name the corpus with --data.")
+    sample = load_sample(data, settings, [settings.modalities, *map(MODALITY.__getitem__, baselines)], origin.searched)
+
+    from experiments.data.dataset import Features
+    from experiments.evaluation.controls import controls
+    from experiments.evaluation.summary import summarize
+    from experiments.training.protocols import plan
+    from experiments.training.retraining import retrain, retraining_seconds
+    from experiments.training.runtime import choose_runtime
+    from nas.plots import plot_run
+    from nas.searching import revisions
+
+    runtime, parts, task = choose_runtime(device, extras), plan(sample, settings), settings.task
+    recordings, training = sample.train + sample.test, settings.training
+    baselines = list(dict.fromkeys(cheap_baselines(settings, all(r.text is not None for r in recordings)) + baselines))
+    if unused := models.keys() - set(baselines):
+        raise InputError(f"--baseline-model names {', '.join(unused)}, which --baselines does not run")
+    for name in {"probe", "bert"} & set(baselines):
+        revisions(baseline_settings(name, settings, models))  # a model that cannot be had must fail before training
+    record = {key: value for key, value in settings.flat().items() if not key.startswith("search.")}
+    record |= {"data": [fingerprint(rows, task) for rows in (sample.train, sample.test)], "bf16": "bf16" in extras}
+    with run_folder(out, "retrain", sample, record | revisions(settings), growable=["training.seeds"]) as folder:
+        trained = genotype.model_copy(update={"architecture": settings.architecture, "training": training})
+        write_json(folder / "genotype.json", trained.model_dump(mode="json"))
+        _copy_search(path, genotype, folder)
+        features = Features(recordings, runtime.device)
+        if seconds := retraining_seconds(settings, features, parts, folder, runtime):
+            say(f"Plan: {training.seeds} seeds by the {training.protocol} protocol, {len(parts)} models of up to "
+                f"{training.epochs} epochs. Estimate: {duration(seconds)}.")  # fmt: skip
+        result = retrain(settings, features, parts, folder, runtime, title="Retraining", keep_weights=True)
+        write_text(folder / "history.csv", result.history.to_csv(index=False))
+        references, times, cautions = {}, 0, []
+        if result.predictions["label"].notna().any():
+            references = {n: run_baseline(n, settings, models, features, parts, folder, runtime) for n in baselines}
+            references |= controls(recordings, task, parts)[0]
+            times = count_scoring(sample.test or sample.train, folder)
+        if training.protocol == "kfold" and origin.searched and (origin.trials > 1 or genotype.architecture.cells):
+            cautions.append("Some of the folds' test speakers may have helped to choose this genotype, which makes these "
+                            "scores too high. `dementia-nas evaluate` searches inside each fold.")  # fmt: skip
+        space = origin.space or ("darts_speech" if genotype.architecture.cells else "fusion")
+        papers = [str(origin.preset)] if origin.preset in PAPERS else PAPERS_OF_SPACE.get(space, list(PAPERS))
+        print(summarize(folder, sample, task, result.predictions, references=references, times_scored=times,
+                        papers=papers, cautions=cautions))  # fmt: skip
+        plot_run(folder)
+    print(f"Predictions, metrics, tables, plots and weights: {folder}")

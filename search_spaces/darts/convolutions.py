@@ -1,0 +1,67 @@
+"""All the separable and dilated convolutions that enter one node, as one module."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from search_spaces.darts.layout import CONVOLUTIONS, EPS, MOMENTUM, Layout, Term
+
+
+class Convolutions(nn.Module):
+    """The sum over ``terms`` of weight * operation(state). States are [batch, channels, height, width].
+
+    ``taps`` holds each depthwise kernel as k*k rows of channels, and ``matrices`` each pointwise one as [in, out].
+    """
+
+    running: Tensor
+    batched = False  # whether the torch path runs an operation once for all its edges
+
+    def __init__(self, channels: int, terms: Sequence[Term], affine: bool) -> None:
+        super().__init__()
+        self.layout = layout = Layout(sorted(terms))
+        units = len(layout.first_tap) - 1
+        sizes = torch.tensor(layout.first_tap).diff()
+        # As nn.Conv2d starts: uniform within 1 / sqrt(fan in).
+        bounds = sizes.repeat_interleave(sizes)[:, None] ** -0.5
+        self.taps = nn.Parameter(torch.empty(len(bounds), channels).uniform_(-1, 1) * bounds)
+        self.matrices = nn.Parameter(torch.empty(units, channels, channels).uniform_(-1, 1) * channels**-0.5)
+        one, zero = torch.ones(units, channels), torch.zeros(units, channels)
+        self.affine = nn.Parameter(torch.stack([one, zero])) if affine else None
+        self.register_buffer("running", torch.stack([zero, one]))
+
+    def forward(self, states: Sequence[Tensor], weights: Tensor) -> Tensor:
+        """``weights`` has an entry for each of ``layout.terms``."""
+        inputs = [states[source] for source in self.layout.sources]
+        if inputs[0].is_cpu and inputs[0].dtype == torch.float32 and self.taps.shape[1] % 8 == 0:
+            from search_spaces.darts.fused import FusedConvolutions  # numba is slow to import and idle on a GPU
+
+            parameters = self.taps, self.matrices, self.affine
+            return FusedConvolutions.apply(self.layout, self.training, self.running, weights, *parameters, *inputs)
+        return self.grouped(states, weights)
+
+    def grouped(self, states: Sequence[Tensor], weights: Tensor) -> Tensor:
+        """The same sum in torch operations, for any device."""
+        layout, channels = self.layout, self.taps.shape[1]
+        rectified = {source: F.relu(states[source]) for source in layout.sources}
+        outputs = []
+        for group in layout.groups if self.batched else [[t] for t in range(len(layout.terms))]:
+            operation, stride, _ = layout.terms[group[0]]
+            k, dilation, _ = CONVOLUTIONS[operation]
+            x = torch.cat([rectified[layout.terms[t].source] for t in group], 1)
+            for stage, unit in enumerate(layout.units[group[0]]):
+                rows = slice(unit, unit + len(group))
+                taps = self.taps[layout.first_tap[rows.start] : layout.first_tap[rows.stop]]
+                taps = taps.view(-1, k * k, channels).mT.reshape(-1, 1, k, k)
+                x = F.conv2d(F.relu(x) if stage else x, taps, None, 1 if stage else stride, k // 2 * dilation, dilation, len(taps))
+                x = F.conv2d(x, self.matrices[rows].mT.reshape(-1, channels, 1, 1), groups=len(group))
+                # A copy, since updating a slice in place would invalidate what earlier groups saved for backward.
+                mean, variance = (statistic.flatten().clone() for statistic in self.running[:, rows])
+                gain, bias = (None, None) if self.affine is None else self.affine[:, rows].flatten(1)
+                x = F.batch_norm(x, mean, variance, gain, bias, self.training, MOMENTUM, EPS)
+                if self.training:
+                    self.running[:, rows] = torch.stack([mean, variance]).view(2, -1, channels)
+            outputs.append(x)
+        terms = torch.cat(outputs, 1).unflatten(1, (-1, channels))
+        return (terms * weights[:, None, None, None]).sum(1)

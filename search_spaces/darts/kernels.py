@@ -1,0 +1,250 @@
+"""CPU kernels for the unit that every DARTS convolution is made of: ReLU, depthwise, pointwise, batch statistics.
+
+Arrays are float32 and channels-last, with the channels a multiple of eight. Each thread takes whole images through
+all the units of a call, so an image stays in its cache and no two threads write to one place.
+
+A row of ``table`` is one unit: its index, its input's index in ``x``, kernel size, dilation and first depthwise row.
+"""
+
+import numpy as np
+from numba import njit, prange
+from numpy import ndarray as Array
+
+from search_spaces.darts.simd import LANES, if_greater, load, splat, store, tile
+
+PAD = 4  # what the widest kernel, 5x5 dilated by 2, reaches past the border
+RUN = 7  # pixels a tile; 224x224 images give maps 28, 14 and 7 wide
+
+
+@njit(cache=True)
+def _rectify(padded: Array, x: Array, scale: Array, shift: Array) -> None:
+    """Write relu(scale x + shift) inside the border of ``padded``."""
+    height, width, channels = x.shape
+    zero = splat(0.0)
+    for row in range(height):
+        for c in range(0, channels, LANES):
+            a, b = load(scale, c), load(shift, c)
+            source, target = row * width * channels + c, ((row + PAD) * padded.shape[1] + PAD) * channels + c
+            for at in range(0, width * channels, channels):
+                value = load(x, source + at) * a + b
+                store(padded, target + at, if_greater(value, zero, value, zero))
+
+
+@njit(cache=True)
+def _depthwise(out: Array, padded: Array, taps: Array, first: int, k: int, dilation: int, stride: int) -> None:
+    """Correlate with the k x k rows of ``taps`` from ``first``. A negative dilation flips the kernel."""
+    height, width, channels = out.shape
+    line, step, corner = padded.shape[1] * channels, stride * channels, PAD - dilation * (k // 2)
+    for row in range(height):
+        column = 0
+        while column < width:
+            whole = column + RUN <= width
+            for c in range(0, channels, LANES):
+                start = (row * stride + corner) * line + corner * channels + column * step + c
+                o = ((row * width + column) * channels + c, channels)
+                at, bt = (start, step, dilation * line, dilation * channels), (first * channels + c, k * channels, channels)
+                if whole:
+                    tile(RUN, False, (k, k), out, o, padded, at, taps, bt)
+                else:
+                    tile(1, False, (k, k), out, o, padded, at, taps, bt)
+            column += RUN if whole else 1
+
+
+@njit(cache=True)
+def _depthwise_gradient(out: Array, padded: Array, g: Array, first: int, k: int, dilation: int, stride: int) -> None:
+    height, width, channels = g.shape
+    line, corner = padded.shape[1] * channels, PAD - dilation * (k // 2)
+    for row in range(k):
+        for c in range(0, channels, LANES):
+            start = (corner + row * dilation) * line + corner * channels + c
+            o = ((first + row * k) * channels + c, channels)
+            at, bt = (start, dilation * channels, stride * line, stride * channels), (c, width * channels, channels)
+            if k == 5:
+                tile(5, False, (height, width), out, o, padded, at, g, bt)
+            else:
+                tile(3, False, (height, width), out, o, padded, at, g, bt)
+
+
+@njit(cache=True)
+def _pointwise(out: Array, x: Array, matrix: Array) -> None:
+    """out = x matrix, pixel by pixel."""
+    inputs, outputs = matrix.shape
+    pixels, pixel = x.size // inputs, 0
+    while pixel < pixels:
+        whole = pixel + RUN <= pixels
+        for c in range(0, outputs, LANES):
+            o, at, bt = (pixel * outputs + c, outputs), (pixel * inputs, inputs, 0, 1), (c, 0, outputs)
+            if whole:
+                tile(RUN, True, (1, inputs), out, o, x, at, matrix, bt)
+            else:
+                tile(1, True, (1, inputs), out, o, x, at, matrix, bt)
+        pixel += RUN if whole else 1
+
+
+@njit(cache=True)
+def _pointwise_gradient(out: Array, x: Array, g: Array) -> None:
+    inputs, outputs = out.shape
+    for row in range(0, inputs, LANES):
+        for c in range(0, outputs, LANES):
+            o, at, bt = (row * outputs + c, outputs), (row, 1, 0, inputs), (c, 0, outputs)
+            tile(LANES, True, (1, x.size // inputs), out, o, x, at, g, bt)
+
+
+@njit(cache=True)
+def _add(total: Array, part: Array, first: int, last: int) -> None:
+    for at in range(first, last, LANES):
+        store(total, at, load(total, at) + load(part, at))
+
+
+@njit(cache=True)
+def _moments(out: Array, y: Array) -> None:
+    """Each channel's mean, and its variance, summed about the first pixel so that a large mean cannot cancel it."""
+    channels = y.shape[-1]
+    share = splat(channels / y.size)
+    for c in range(0, channels, LANES):
+        origin, total, squares = load(y, c), splat(0.0), splat(0.0)
+        for at in range(c, y.size, channels):
+            value = load(y, at) - origin
+            total, squares = total + value, squares + value * value
+        mean = total * share
+        store(out, c, origin + mean)
+        store(out, channels + c, squares * share - mean * mean)
+
+
+@njit(cache=True, parallel=True)
+def forward(
+    y: Array, moments: Array, x: Array, scale: Array, shift: Array, table: Array, taps: Array, matrices: Array,
+    stride: int, threads: int,
+) -> None:  # fmt: skip
+    """Fill y [unit, image, h, w, c] and moments [unit, image, 2, c] from relu(scale x + shift)."""
+    _, images, height, width, channels = x.shape
+    for thread in prange(threads):
+        padded = np.empty((height + 2 * PAD, width + 2 * PAD, channels), np.float32)
+        _clear(padded)
+        filtered = np.empty(y.shape[2:], np.float32)
+        for image in range(thread * images // threads, (thread + 1) * images // threads):
+            for n in range(len(table)):
+                unit, source, k, dilation, first = table[n]
+                if n == 0 or source != table[n - 1, 1]:
+                    _rectify(padded, x[source, image], scale[source], shift[source])
+                _depthwise(filtered, padded, taps, first, k, dilation, stride)
+                _pointwise(y[unit, image], filtered, matrices[unit])
+                _moments(moments[unit, image], y[unit, image])
+
+
+@njit(cache=True)
+def _clear(array: Array) -> None:
+    for at in range(0, array.size, LANES):
+        store(array, at, splat(0.0))
+
+
+@njit(cache=True)
+def _unnormalize(out: Array, g: Array, y: Array, terms: Array) -> None:
+    """Batch norm's backward pass, which is affine in g and y once its sums are known."""
+    channels = y.shape[-1]
+    for c in range(0, channels, LANES):
+        a, b, constant = load(terms, c), load(terms, channels + c), load(terms, 2 * channels + c)
+        for at in range(c, y.size, channels):
+            store(out, at, load(g, at) * a + (load(y, at) * b + constant))
+
+
+@njit(cache=True)
+def _spread(padded: Array, g: Array, stride: int) -> None:
+    """Put each output's gradient at the centre of the window that it was computed from."""
+    height, width, channels = g.shape
+    for row in range(height):
+        for c in range(0, channels, LANES):
+            source, target = row * width * channels + c, ((row * stride + PAD) * padded.shape[1] + PAD) * channels + c
+            for at in range(0, width * channels, channels):
+                store(padded, target + at * stride, load(g, source + at))
+
+
+@njit(cache=True)
+def _gate(out: Array, g: Array, padded: Array, add: bool) -> None:
+    """ReLU's backward pass, written or added to ``out``."""
+    height, width, channels = g.shape
+    zero = splat(0.0)
+    for row in range(height):
+        start, shift = row * width * channels, ((row + PAD) * padded.shape[1] + PAD - row * width) * channels
+        for at in range(start, start + width * channels, LANES):
+            value = if_greater(load(padded, at + shift), zero, load(g, at), zero)
+            store(out, at, value + load(out, at) if add else value)
+
+
+@njit(cache=True)
+def _backward(
+    dx: Array, dtaps: Array, dmatrices: Array, g: Array, terms: Array, y: Array, x: Array, scale: Array, shift: Array,
+    table: Array, taps: Array, matrices: Array, stride: int, shared: bool, images: range,
+) -> None:  # fmt: skip
+    _, _, height, width, channels = x.shape
+    padded = np.zeros((height + 2 * PAD, width + 2 * PAD, channels), np.float32)
+    spread, ungated = np.zeros_like(padded), np.empty(x.shape[2:], np.float32)
+    dy, filtered = np.empty(y.shape[2:], np.float32), np.empty(y.shape[2:], np.float32)
+    part_taps, part_matrix = np.empty_like(taps), np.empty_like(matrices[0])
+    for image in images:
+        for n in range(len(table)):
+            unit, source, k, dilation, first = table[n]
+            fresh = n == 0 or source != table[n - 1, 1]
+            if fresh:
+                _rectify(padded, x[source, image], scale[source], shift[source])
+            _unnormalize(dy, g[min(unit, len(g) - 1), image], y[unit, image], terms[unit])
+            if dtaps.size:
+                # Computing the depthwise output again is cheaper than having kept it.
+                _depthwise(filtered, padded, taps, first, k, dilation, stride)
+                _pointwise_gradient(part_matrix, filtered, dy)
+                _add(dmatrices[unit], part_matrix, 0, part_matrix.size)
+            _pointwise(filtered, dy, matrices[unit])
+            if dtaps.size:
+                _depthwise_gradient(part_taps, padded, filtered, first, k, dilation, stride)
+                _add(dtaps, part_taps, first * channels, (first + k * k) * channels)
+            _spread(spread, filtered, stride)
+            _depthwise(ungated, spread, taps, first, k, -dilation, 1)
+            _gate(dx[source, image], ungated, padded, shared)
+
+
+@njit(cache=True, parallel=True)
+def backward(
+    dx: Array, dtaps: Array, dmatrices: Array, g: Array, terms: Array, y: Array, x: Array, scale: Array, shift: Array,
+    table: Array, taps: Array, matrices: Array, stride: int, shared: bool,
+) -> None:  # fmt: skip
+    """The gradients of ``forward``, given that of y as terms[unit] . (g[unit], y[unit], 1).
+
+    Units past the end of ``g`` use its last entry. ``matrices`` are transposed. ``dtaps`` and ``dmatrices`` have a
+    slice a thread, and are skipped if those are empty. ``dx`` is added to if ``shared``, and else overwritten.
+    """
+    images, threads = x.shape[1], len(dtaps)
+    for thread in prange(threads):
+        mine = range(thread * images // threads, (thread + 1) * images // threads)
+        _backward(
+            dx, dtaps[thread], dmatrices[thread], g, terms, y, x, scale, shift, table, taps, matrices, stride, shared, mine
+        )  # fmt: skip
+
+
+@njit(cache=True, parallel=True)
+def correlate(sums: Array, g: Array, y: Array, mean: Array) -> None:
+    """sums [unit, image, 2, c] = the sums of g and of g (y - mean). A single g serves every unit."""
+    units, images, height, width, channels = y.shape
+    size = height * width * channels
+    for image in prange(images):
+        for unit in range(units):
+            left, right = (min(unit, len(g) - 1) * images + image) * size, (unit * images + image) * size
+            for c in range(0, channels, LANES):
+                centre, plain, product = load(mean, unit * channels + c), splat(0.0), splat(0.0)
+                for at in range(c, size, channels):
+                    value = load(g, left + at)
+                    plain, product = plain + value, product + value * (load(y, right + at) - centre)
+                store(sums, (unit * images + image) * 2 * channels + c, plain)
+                store(sums, ((unit * images + image) * 2 + 1) * channels + c, product)
+
+
+@njit(cache=True, parallel=True)
+def combine(out: Array, y: Array, scale: Array, shift: Array) -> None:
+    """out = shift + the sum over units of scale y."""
+    units, images, height, width, channels = y.shape
+    size = height * width * channels
+    for image in prange(images):
+        for unit in range(units):
+            for c in range(0, channels, LANES):
+                a, b = load(scale, unit * channels + c), load(shift, c)
+                for at in range(image * size + c, (image + 1) * size, channels):
+                    store(out, at, load(y, unit * images * size + at) * a + (load(out, at) if unit else b))
