@@ -29,7 +29,7 @@ class Person:
 
 
 def is_chat(text: str) -> bool:
-    return bool(re.search(r"^\s*(@(UTF8|Begin|ID:|Participants:)|\*[A-Z]\w*:\s)", text, re.MULTILINE))
+    return bool(re.search(r"^[ \t]*(@(UTF8|Begin|ID:|Participants:)|\*[A-Z]\w*:\s)", text, re.MULTILINE))
 
 
 def read_person(text: str, path: Path, code: str | None) -> Person:
@@ -43,7 +43,7 @@ def read_person(text: str, path: Path, code: str | None) -> Person:
 
 def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     chat = _parsed(text, path)
-    lines = [number for number, line in enumerate(text.split("\n"), 1) if line.lstrip().startswith("*")]
+    lines = [line for line, tier in _tiers(text).items() if tier.startswith("*")]
     utterances = [utterance for utterance in chat.utterances() if utterance.participant]
     if not lines:
         raise InputError(f"{path}: the CHAT file has no utterances")
@@ -59,16 +59,22 @@ def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     return turns
 
 
+def _tiers(text: str) -> dict[int, str]:
+    """Each header and tier in one piece, by its first line. Editors wrap lines, indent them and turn tabs to spaces."""
+    tiers: dict[int, list[str]] = {}
+    parts: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.match(r"[@*%]|\s+(@[A-Z]|[*%]\w+:\s)", line):
+            parts = tiers[number] = [re.sub(r"^([@*%][^:]*):\s*", "\\1:\t", line.strip())]
+        elif line.strip():
+            parts.append(line.strip())
+    return {number: " ".join(parts) for number, parts in tiers.items()}
+
+
 def _parsed(text: str, path: Path) -> pylangacq.CHAT:
     if not is_chat(text):
         raise InputError(f"{path}: this is not a CHAT file: it has no @Begin and no line that starts like *PAR:")
-    tiers: list[str] = []
-    for line in filter(None, map(str.strip, text.split("\n"))):  # editors wrap lines and turn tabs into spaces
-        if line[0] in "@*%" or not tiers:
-            tiers.append(re.sub(r"^([@*%][^:]*):\s*", "\\1:\t", line))
-        else:
-            tiers[-1] += f" {line}"
-    source = "\n".join(tier for tier in tiers if not tier.startswith("%")) + "\n"
+    source = "\n".join(tier for tier in _tiers(text).values() if not tier.startswith("%")) + "\n"
     try:
         return pylangacq.CHAT.from_strs([source], parallel=False, strict=False, mor_tier=None, gra_tier=None)
     except ValueError:  # its message quotes the transcript

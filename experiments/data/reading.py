@@ -35,8 +35,8 @@ def read_text(path: Path, most_bytes: int) -> str:
             text = file.read().decode("utf-8-sig")
         except UnicodeDecodeError:
             text = "\0"
-    if "\0" in text:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.")
+    if "\0" in text or "\x1b" in text:
+        raise InputError(f"{path}: this is not plain UTF-8 text. Save it as UTF-8.")
     return unicodedata.normalize("NFC", "\n".join(text.splitlines()))
 
 

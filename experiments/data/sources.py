@@ -32,6 +32,8 @@ def list_corpus(path: Path | None, options: DataOptions) -> Listing:
         if not manifests:
             return _list_folder(path, options)
         path = manifests[0]
+    if path.suffix.lower() in (".zip", ".tar", ".tgz", ".gz", ".7z"):
+        raise InputError(f"{path}: unpack the archive, and name its folder")
     _check_options(options, path.name)
     if path.suffix.lower() in audio.SUFFIXES:
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, audio=path)])

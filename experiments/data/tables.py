@@ -17,6 +17,7 @@ from search_spaces.errors import InputError
 
 MOST_BYTES = 50 * 10**6
 MOST_ROWS = 1_000_000
+END = "\0"  # a last line of our own: a quote that is never closed swallows it
 
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and its headings, best first, as ``key`` spells them
 Grid = list[tuple[int, list[str]]]  # the rows that hold anything, with their line numbers
@@ -46,6 +47,9 @@ def read_table(path: Path, columns: Columns, required: Sequence[str]) -> Table:
         wanted = ", ".join(required)
         raise InputError(f"{path}: found no header row with the column{'s' * (len(required) > 1)} {wanted}")
     _, above, grid, places = max(candidates, key=lambda candidate: candidate[:2])
+    if grid[-1][1][-1].endswith(END):
+        start = grid[-2][0] + 1 if len(grid) > 1 else 1
+        raise InputError(f"{path}, line {start}: a quote is not closed")
     (_, header), *body = grid[-above:]
     keys = [key(heading) for heading in header]
     if twice := [header[place] for place in places.values() if keys.count(keys[place]) > 1]:
@@ -83,12 +87,12 @@ def _grids(path: Path) -> Iterator[Grid]:
         return
     text = read_text(path, MOST_BYTES)
     for separator in [separator for separator in ",;\t|" if separator in text] or [","]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(f"{text}\n{END}"), delimiter=separator, skipinitialspace=True)
         try:
             rows = [(reader.line_num, cells) for cells in reader]
         except csv.Error:
             raise InputError(f"{path}, line {reader.line_num}: a cell is too long, or a quote is not closed") from None
-        yield _tidy(rows)
+        yield _tidy([row for row in rows if row[1] != [END]])
 
 
 def _sheets(path: Path) -> list[Grid]:

@@ -15,7 +15,7 @@ from search_spaces.errors import InputError
 SUFFIXES = (".cha", ".txt")
 MOST_BYTES = 5 * 10**6
 NUMBERED = r"(?:speaker|spk)[ _]?(?:\d+|[a-z])"
-PLAIN = str.maketrans("‘’“”", "''\"\"", "\ufeff\u200b\u00ad\x1a") | {ord("…"): "..."}
+PLAIN = str.maketrans("‘’“”–\u00a0\u202f", "''\"\"-  ", "\ufeff\u200b\u00ad\x1a") | {ord("…"): "...", ord("—"): "--"}
 
 
 def read_transcript(path: Path, code: str | None = None) -> list[Turn]:
@@ -38,16 +38,19 @@ def joined(turns: Sequence[Turn], *, participant: bool) -> str | None:
 def _plain_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     """An untagged line continues the last speaker, and an untagged file is the participant."""
     known = "|".join((*PARTICIPANT, *INTERVIEWER, NUMBERED))
-    # In mid-line only the short tags count: "the other: ..." is speech.
-    tag = rf"(?:^[ \t]*(?:(?:{known}|{re.escape(code or 'par')}) ?\d*)|\b(?-i:Pat|Oth|PAR|INV))[ \t]*:"
+    inline = "Pat|Oth|PAR|INV|Participant|Interviewer|Investigator|Examiner"  # "the other: ..." is speech
+    tag = rf"(?:^[ \t]*(?:(?:{known}|{re.escape(code or 'par')}) ?\d*)|\b(?-i:{inline}))[ \t]*:"
     if code:
         tag += r"|^[ \t]*\w+(?: \w+)?:(?!\d)"
     untagged, *rest = re.split(f"({tag})", text, flags=re.IGNORECASE | re.MULTILINE)
     speakers = [key(name) for name in rest[::2]]
     if code and speakers and key(code) not in speakers:
         raise InputError(f"{path}: no speaker is tagged {code}, as data.participant says")
-    if not code and any(re.fullmatch(NUMBERED, name) for name in speakers):
-        raise InputError(f"{path}: cannot tell which speaker is the participant. Use --set data.participant=TAG.")
+    strange = sum(len(re.findall(r"\n[ \t]*[A-Z]\w*(?: \w+)?:\s", part)) for part in (f"\n{untagged}", *rest[1::2]))
+    if not code and (strange > (0 if speakers else 1) or any(re.fullmatch(NUMBERED, name) for name in speakers)):
+        raise InputError(
+            f"{path}: lines start with tags that do not say who the participant is. Use --set data.participant=TAG."
+        )
     sides = [name == key(code) if code else name.rstrip("0123456789") in PARTICIPANT for name in speakers]
     return [
         Turn(side, str(path), text=_spoken(part))

@@ -1,6 +1,7 @@
 """Whisper and CTC models, each as a function from up to 30 s of audio to timed words."""
 
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,13 @@ class Whisper:
     def __call__(self, samples: np.ndarray) -> list[Word]:
         inputs = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True)
         most = min(10 + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE, self.model.config.max_target_positions - 8)
-        result = self.model.generate(
-            **inputs.to(self.model.device), **self.settings, max_new_tokens=most, return_token_timestamps=True,
-            return_timestamps=False, force_unique_generate_call=True, num_beams=1,
+        generate = partial(
+            self.model.generate, **inputs.to(self.model.device), **self.settings, max_new_tokens=most, num_beams=1,
+            return_token_timestamps=True, return_timestamps=False, force_unique_generate_call=True,
         )  # fmt: skip
+        result = generate()
+        if result["sequences"].shape[1] >= most:  # a loop. Only then are repeats barred, since real ones are evidence.
+            result = generate(no_repeat_ngram_size=3)
         tokenizer, words, pending, start = self.processor.tokenizer, list[Word](), list[int](), 0.0
         for token, end in zip(result["sequences"][0].tolist(), result["token_timestamps"][0].tolist(), strict=True):
             if token >= tokenizer.eos_token_id:  # all special tokens come after it
@@ -85,12 +89,3 @@ def recogniser(name: str, language: str | None, device: torch.device) -> Whisper
     if any(kind.endswith("ForCTC") for kind in config.architectures or ()):
         return Ctc(name, language, device)
     raise pretrained.failure(name, OPTION, "it is neither Whisper nor a model with a CTC head")
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError):
-        raise InputError(f"--device {name} is not available here. Use auto, cpu, cuda, cuda:N or mps.") from None

@@ -14,6 +14,7 @@ FRAME = SAMPLE_RATE // 100
 LEAST_PAUSE = 25  # frames; the closure of a stop consonant is shorter
 LEAST_SPEECH = 6  # frames; a click is shorter
 MARGIN = 12 * FRAME  # kept on each side of speech, for its weak sounds
+FEWEST_WORDS = 1.0  # a second of speech, pauses aside
 MOST_CHUNK = 28 * SAMPLE_RATE  # Whisper hears 30 s and ignores the rest
 
 
@@ -29,13 +30,14 @@ class Stretch(NamedTuple):
     pause: float  # seconds of silence before it; 0 at the start, and where unbroken speech was cut
 
 
-def transcribe(samples: np.ndarray, recognise: Callable[[np.ndarray], list[Word]]) -> str:
+Recogniser = Callable[[np.ndarray], list[Word]]
+
+
+def transcribe(samples: np.ndarray, recognise: Recogniser) -> str:
     """The recogniser hears the speech with its pauses shortened, since Whisper turns silence into words."""
     tokens: list[str] = []
     silence = 0.0
-    for chunk in _chunks(stretches(samples)):
-        heard = recognise(np.concatenate([samples[one.start : one.end] for one in chunk]))
-        words = [word._replace(text=_plain(word.text)) for word in heard if re.search(r"\w", word.text)]
+    for chunk, words in (part for whole in _chunks(stretches(samples)) for part in _heard(samples, whole, recognise)):
         lengths = np.array([one.end - one.start for one in chunk]) / SAMPLE_RATE
         # gaps[n] is the time just before word n, and the last is the chunk's end.
         gaps = [(a.end + b.start) / 2 for a, b in zip(words, words[1:], strict=False)]
@@ -90,6 +92,16 @@ def _chunks(speech: list[Stretch]) -> Iterator[list[Stretch]]:
         chunk.append(one)
     if chunk:
         yield chunk
+
+
+def _heard(samples: np.ndarray, chunk: list[Stretch], recognise: Recogniser) -> list[tuple[list[Stretch], list[Word]]]:
+    """Whisper may stop early, as when the voice changes. A chunk that gives too few words is heard again in halves."""
+    speech = np.concatenate([samples[one.start : one.end] for one in chunk])
+    words = [word._replace(text=_plain(word.text)) for word in recognise(speech) if re.search(r"\w", word.text)]
+    if len(chunk) == 1 or len(words) >= FEWEST_WORDS * len(speech) / SAMPLE_RATE:
+        return [(chunk, words)]
+    half = len(chunk) // 2
+    return _heard(samples, chunk[:half], recognise) + _heard(samples, chunk[half:], recognise)
 
 
 def _plain(word: str) -> str:

@@ -68,7 +68,7 @@ def _figures(recordings: Sequence[Recording]) -> list[str]:
         str(len(recordings)),
         *([f"{sum(seconds) / 3600:.2f}", f"{fmean(seconds):.1f}"] if seconds else [MISSING] * 2),
         spread([one.age for one in recordings if one.age is not None]),
-        *(str(sexes[sex]) if sexes.keys() - {None} else MISSING for sex in "fm"),
+        *(str(sexes[sex]) if sexes.keys() - {None} else MISSING for sex in ("f", "m")),
         spread([one.score for one in recordings if one.score is not None]),
     ]
 

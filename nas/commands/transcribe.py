@@ -30,9 +30,10 @@ def run(
         say(note)
     folder = Folder(out or Path("runs", re.sub(r"[^\w-]+", "-", f"transcribed-{corpus.name}")))
 
-    from experiments.transcription.recognisers import OPTION, choose_device, recogniser
+    from experiments.training.runtime import choose_runtime
+    from experiments.transcription.recognisers import OPTION, recogniser
 
-    recognise = recogniser(model, language, choose_device(device))
+    recognise = recogniser(model, language, choose_runtime(device).device)
     folder.claim({"model": model, "revision": pretrained.revision(model, OPTION), "language": language})
     waiting = [one for one in corpus.recordings if not folder.transcript(one).exists()]
     seconds, wordless = sum(one.seconds or 0 for one in waiting), []

@@ -37,7 +37,7 @@ images(load_corpus(path, options, audio=True, text=False).recordings, Image())
 
 
 def measure(code: str, manifest: Path, cache: Path) -> str:
-    """Wall time, cores kept busy and the peak resident memory of a new process together with its workers."""
+    """Wall time, CPU time and the peak resident memory of a new process together with its workers."""
     start, environment = time.monotonic(), os.environ | {"DEMENTIA_NAS_CACHE": str(cache)}
     command = [sys.executable, "-c", PRELUDE + code, str(manifest)]
     process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -53,7 +53,7 @@ def measure(code: str, manifest: Path, cache: Path) -> str:
     if process.returncode:
         raise SystemExit(f"{manifest} was refused")
     seconds = time.monotonic() - start
-    return f"{seconds:.1f} s, {sum(busy.values()) / seconds:.1f} cores, {peak / 1e9:.2f} GB"
+    return f"{seconds:.1f} s, {sum(busy.values()):.1f} CPU s, {peak / 1e9:.2f} GB"
 
 
 def scaling(folder: Path, seconds: float) -> None:

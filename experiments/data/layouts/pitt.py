@@ -25,6 +25,8 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
     listing.audio_advice = "It is a separate download: name its folder with --set data.media=FOLDER"
     for task in wanted:
         texts = tree.find(rf"(control|dementia)/{task}/{VISIT}\.cha")
+        if not texts:
+            listing.problems.append(f"{tree.root}: found no {task} transcripts (.cha), which hold Pitt's diagnoses")
         sounds = by_stem(_media(tree, task, options, listing), listing)
         undiagnosed = []
         for name, file in by_stem(texts, listing).items():
@@ -69,5 +71,5 @@ def _media(tree: Tree, task: str, options: DataOptions, listing: Listing) -> lis
     return []
 
 
-SIGNATURE = rf"(?:control|dementia)/(?:{'|'.join(TASKS)})/{VISIT}\.cha"
+SIGNATURE = rf"(?:control|dementia)/(?:{'|'.join(TASKS)})/{VISIT}(?:\.cha|{AUDIO})"
 PITT = Layout("Pitt", SIGNATURE, read, ("task", "media"), cases="AD", published={"recordings": 477})

@@ -68,6 +68,11 @@ def test_a_fault_in_what_is_not_needed_is_only_noted(manifest):
     assert "b.wav" in notes(corpus)
 
 
+def test_an_archive_or_a_missing_path_is_named(tmp_path):
+    assert "unpack the archive" in refusal(write(tmp_path / "Pitt.zip", "PK"))
+    assert "nowhere: there is no such file or folder" in refusal(tmp_path / "nowhere")
+
+
 def test_a_need_for_text_points_to_transcribe(manifest):
     edit(manifest, "b.cha", "")
     assert "no transcript for b. Make transcripts with `dementia-nas transcribe`" in refusal(manifest)

@@ -128,6 +128,7 @@ def test_pitt_is_cookie_theft_ad_against_controls(pitt, place):
 
 def test_pitt_by_option(pitt):
     assert "data.media" in refusal(pitt)
+    assert "found no cookie transcripts" in refusal(pitt.parent / "sound")
     corpus = load(pitt, needs="text", cases="ProbableAD,MCI", task="cookie,Fluency", exclude="002-1-cookie")
     assert [one.id for one in corpus.recordings] == ["001-0-cookie", "002-0-cookie", "004-0-cookie", "001-0-fluency"]
     assert "leaks the label" in notes(corpus)

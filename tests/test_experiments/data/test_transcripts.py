@@ -22,6 +22,7 @@ def said(path, code=None):
         ("+< &=coughs it xxx 0is runnin(g) +...", "it running ."),
         ("so &*INV:mhm ice+cream ‡ we:ll you_know +/?", "so ice cream well you know ?"),
         ("one \x150_9\x15 two\n\tthree . •10_20•\n%com:\tlooks confused,\n\tMMSE 12", "one two three ."),
+        ("he go .\n%mor:\tpro|he\n\t*v|go .", "he go ."),
         ("&{l=X ⌈2 café ⌉2 &}l=X नमस्ते !", "café नमस्ते !"),
     ],
 )
@@ -74,8 +75,12 @@ def test_the_participant_can_be_named(tmp_path):
     assert said(write(tmp_path / "a.cha", "@Begin\n*CHI:\thello .\n*MOT:\tyes .\n"), "chi") == "hello ."
     numbered = write(tmp_path / "a.txt", "Speaker 1: Begin.\nSpeaker 2: A dog.\nAnna: Good.\n")
     assert said(numbered, "Speaker 2") == "A dog."
+
+
+@pytest.mark.parametrize("content", ["SPEAKER_00: Hello.", "I: Begin.\nP: A dog.", "Diagnosis: AD\nPat: A dog."])
+def test_unknown_tags_are_not_taken_for_speech(tmp_path, content):
     with pytest.raises(InputError, match="data.participant"):
-        said(numbered)
+        said(write(tmp_path / "a.txt", content))
 
 
 @pytest.mark.parametrize(
@@ -83,6 +88,8 @@ def test_the_participant_can_be_named(tmp_path):
     [
         ("It’s a dog.\r\n\r\nAnd  the other: a cat.", "It's a dog. And the other: a cat."),
         ("Oth: Begin.\nPlease.\nPat: Er (2 seconds) a dog\nbarks (Buzzer sounds) Oth: Thanks.", "Er ... a dog barks"),
+        ("Pat\u00a0: A (3\u00a0seconds) dog – yes…", "A ... dog - yes..."),
+        ("[00:01] Interviewer: Begin.\n[00:04] Participant: A dog.", "A dog."),
         ("A dog [laughs] (1 second) runs.\nINTERVIEWER : Good.\nparticipant: Yes.", "A dog -- runs. Yes."),
     ],
 )
