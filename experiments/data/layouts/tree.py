@@ -50,10 +50,14 @@ def by_stem(files: Iterable[Path], listing: Listing) -> dict[str, Path]:
     """One file for each name. Of one recording in several formats the least lossy is taken, and CHAT before text."""
     order = (*SUFFIXES, ".cha")
     chosen: dict[str, Path] = {}
+    others = []
     for file in sorted(files, key=lambda file: (*order, file.suffix.lower()).index(file.suffix.lower())):
         first = chosen.setdefault(folded(file.stem), file)
         if first != file and first.suffix.lower() == file.suffix.lower():
             listing.problems.append(f"one name stands for two files: {first} and {file}")
+        elif first != file:
+            others.append(file.name)
+    listing.exclude(others, "a file of the same name is read in another format")
     return dict(sorted(chosen.items()))
 
 

@@ -221,6 +221,8 @@ def test_an_empty_or_flat_folder(tmp_path):
     write_audio(tmp_path / "a.wav")
     assert "needs a label or a score" in refusal(tmp_path, needs=HEARD)
     assert fields(load(tmp_path, needs="audio"), "id", "label") == [("a", None)]
+    write_audio(tmp_path / "a.mp3")
+    assert "another format): a.mp3" in notes(load(tmp_path, needs="audio"))
 
 
 def test_a_layout_can_be_added_from_outside(tmp_path):
