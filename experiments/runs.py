@@ -18,7 +18,16 @@ from search_spaces.errors import InputError
 
 FORMAT = 1
 RUNS = Path("runs")
-_RESULTS = ("genotype.json", "trials.csv", "predictions.csv", "metrics.json", "history.csv", "trials", "parts", "weights")
+_RESULTS = (
+    "genotype.json",
+    "trials.csv",
+    "predictions.csv",
+    "metrics.json",
+    "history.csv",
+    "trials",
+    "parts",
+    "weights",
+)
 
 
 def versions() -> dict[str, str]:
@@ -44,7 +53,9 @@ def run_folder(
     folder = out or RUNS / f"{kind}-{'demo-' if sample.synthetic else ''}{cache.digest(fixed)[:8]}"
     record = folder / "run.json"
     if not record.exists() and (taken := [name for name in _RESULTS if (folder / name).exists()]):
-        raise InputError(f"{folder} is not a run folder, and its {taken[0]} could be overwritten. Choose another --out.")
+        raise InputError(
+            f"{folder} is not a run folder, and its {taken[0]} could be overwritten. Choose another --out."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)

@@ -25,7 +25,9 @@ class Sample:
     own_split: bool = True  # False if the test speakers were set aside here
 
     def summary(self) -> str:
-        counts = [f"{len(rows)} recordings of {len({r.speaker for r in rows})} speakers" for rows in (self.train, self.test)]
+        counts = [
+            f"{len(rows)} recordings of {len({r.speaker for r in rows})} speakers" for rows in (self.train, self.test)
+        ]
         return f"Data: {self.name}. Training: {counts[0]}. Test: {counts[1]}{'' if self.own_split else ', set aside here'}."
 
     def splits(self) -> dict[str, list[str]]:

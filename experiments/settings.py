@@ -80,7 +80,9 @@ class Settings(Spec):
         known = list(flatten(values))
         for key, value in changes.items():
             if key not in known:
-                if key.removeprefix("speech.") in {name for spec in SPEECH_KINDS.values() for name in spec.model_fields}:
+                if key.removeprefix("speech.") in {
+                    name for spec in SPEECH_KINDS.values() for name in spec.model_fields
+                }:
                     raise InputError(f"{source}: there is no {key} when speech.kind is {kind}")
                 raise InputError(f"{source}: {unknown('setting', key, known)}")
             *sections, name = key.split(".")
@@ -149,7 +151,9 @@ _NEEDS: dict[str, tuple[str, tuple[Any, ...]]] = {
 def idle(key: str, values: Mapping[str, Any]) -> str | None:
     """Why ``key`` has no effect among the flat settings ``values``, or None if it has one."""
     section, modalities = key.partition(".")[0], values["modalities"]
-    section = {"training.speech_rate": "speech", "training.augment": "speech", "training.text_rate": "text"}.get(key, section)
+    section = {"training.speech_rate": "speech", "training.augment": "speech", "training.text_rate": "text"}.get(
+        key, section
+    )
     if section in ("speech", "text", "fusion") and modalities not in ("both", section):
         return f"modalities is {modalities}"
     if key not in values:

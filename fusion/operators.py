@@ -135,7 +135,7 @@ class Gmu(Operator):
 
     def forward(self, speech: Stream, text: Stream) -> Tensor:
         gate = self.gate(torch.cat([speech.vector, text.vector], 1)).sigmoid()
-        return torch.lerp(self.speech(speech.vector).tanh(), self.text(text.vector).tanh(), gate)
+        return gate * self.text(text.vector).tanh() + (1 - gate) * self.speech(speech.vector).tanh()
 
 
 class CrossAttention(Concat):

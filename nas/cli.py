@@ -66,7 +66,9 @@ KEYS = {
 def _changes(options: dict[str, Any]) -> dict[str, Any]:
     from experiments.settings import parse_changes
 
-    changes = parse_changes(options["set_"]) | {k: options[name] for name, k in KEYS.items() if options.get(name) is not None}
+    changes = parse_changes(options["set_"]) | {
+        k: options[name] for name, k in KEYS.items() if options.get(name) is not None
+    }
     for key in ("speech.model", "text.model"):  # a genotype may be retrained from another folder
         if key in changes and (folder := Path(changes[key]).expanduser()).is_dir():
             changes[key] = str(folder.resolve())
@@ -97,11 +99,24 @@ def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
 
 @app.command()
 def search(
-    space: Space = None, data: Data = None, out: Out = None, trials: Trials = None, epochs: Epochs = None,
-    seed: Seed = None, modalities: Modalities = None, task: Task = None, strategy: Strategy = None,
-    sampler: Sampler = None, speech_model: SpeechModel = None, text_model: TextModel = None, preset: Preset = None,
-    config: Config = None, set_: Set = None, device: Device = "auto", gpu_extra: Extras = None,
-) -> None:  # fmt: skip
+    space: Space = None,
+    data: Data = None,
+    out: Out = None,
+    trials: Trials = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    modalities: Modalities = None,
+    task: Task = None,
+    strategy: Strategy = None,
+    sampler: Sampler = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    preset: Preset = None,
+    config: Config = None,
+    set_: Set = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+) -> None:
     """Search a space and export the winner's genotype. The same command again resumes."""
     plan = _plan(locals())
     from nas.commands.search import run
@@ -113,12 +128,21 @@ def search(
 def retrain(
     genotype: Annotated[Path, Argument(help="A genotype.json.")],
     data: Annotated[Path | None, Option(help="A manifest or a corpus folder. Without it, the search's.")] = None,
-    out: Out = None, seeds: Seeds = None, epochs: Epochs = None, speech_model: SpeechModel = None,
-    text_model: TextModel = None, set_: Set = None,
-    baselines: Annotated[str | None, Option(help="More baselines: all, or some of probe,bert,timm,darts_v2,random_cells.")] = None,
-    baseline_model: Annotated[list[str] | None, Option(metavar="NAME=ID", help="The model of probe, bert or timm.")] = None,
-    device: Device = "auto", gpu_extra: Extras = None,
-) -> None:  # fmt: skip
+    out: Out = None,
+    seeds: Seeds = None,
+    epochs: Epochs = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    set_: Set = None,
+    baselines: Annotated[
+        str | None, Option(help="More baselines: all, or some of probe,bert,timm,darts_v2,random_cells.")
+    ] = None,
+    baseline_model: Annotated[
+        list[str] | None, Option(metavar="NAME=ID", help="The model of probe, bert or timm.")
+    ] = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+) -> None:
     """Train a genotype from fresh weights, and score it on the test speakers."""
     changes = _changes(locals()) | ({"training.epochs": epochs} if epochs else {})
     from experiments.evaluation.baselines import chosen_baselines
@@ -135,14 +159,27 @@ def retrain(
 
 @app.command()
 def evaluate(
-    space: Space = None, data: Data = None, out: Out = None,
+    space: Space = None,
+    data: Data = None,
+    out: Out = None,
     folds: Annotated[int, Option(min=2, help="Outer folds.")] = 5,
     repeats: Annotated[int, Option(min=1, help="Repeats, each with other folds.")] = 2,
     all_speakers: Annotated[bool, Option("--all-speakers", help="Include the corpus's own test speakers.")] = False,
-    trials: Trials = None, epochs: Epochs = None, seed: Seed = None, modalities: Modalities = None, task: Task = None,
-    strategy: Strategy = None, sampler: Sampler = None, speech_model: SpeechModel = None, text_model: TextModel = None,
-    preset: Preset = None, config: Config = None, set_: Set = None, device: Device = "auto", gpu_extra: Extras = None,
-) -> None:  # fmt: skip
+    trials: Trials = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    modalities: Modalities = None,
+    task: Task = None,
+    strategy: Strategy = None,
+    sampler: Sampler = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    preset: Preset = None,
+    config: Config = None,
+    set_: Set = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+) -> None:
     """Score a whole search by repeated, speaker-grouped, nested cross-validation."""
     plan = _plan(locals())
     from nas.commands.evaluate import run
@@ -154,14 +191,25 @@ def evaluate(
 @app.command()
 def reproduce(
     paper: Annotated[Literal["darts-bert", "hubert-mine", "tsac-att"], Argument(help="The paper.")],
-    table: Annotated[list[str] | None, Option(help="A table (3, III) or figure (fig3). May be repeated. Without it, all.")] = None,
-    data: Data = None, out: Out = None, seeds: Seeds = None, epochs: Epochs = None,
+    table: Annotated[
+        list[str] | None, Option(help="A table (3, III) or figure (fig3). May be repeated. Without it, all.")
+    ] = None,
+    data: Data = None,
+    out: Out = None,
+    seeds: Seeds = None,
+    epochs: Epochs = None,
     trials: Annotated[int | None, Option(min=1, help="Trials in each row's search for cells. Without it, one.")] = None,
-    seed: Seed = None, speech_model: SpeechModel = None, text_model: TextModel = None,
+    seed: Seed = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
     frozen: Annotated[bool, Option("--frozen", help="Freeze the encoders, and standardise what they give.")] = False,
-    transcripts: Annotated[list[str] | None, Option(metavar="w2v|classic=MANIFEST", help="A recogniser's transcripts.")] = None,
-    set_: Set = None, device: Device = "auto", gpu_extra: Extras = None,
-) -> None:  # fmt: skip
+    transcripts: Annotated[
+        list[str] | None, Option(metavar="w2v|classic=MANIFEST", help="A recogniser's transcripts.")
+    ] = None,
+    set_: Set = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+) -> None:
     """Run a paper's tables and figures, and print ours beside the published rows."""
     changes = _changes(locals())
     from nas.reproduction.job import make_job
@@ -184,11 +232,12 @@ def controls(data: Data = None, task: Task = None, set_: Set = None, as_json: Js
 
 @app.command()
 def check(
-    path: Corpus = None, as_json: Json = False,
+    path: Corpus = None,
+    as_json: Json = False,
     manifest: Annotated[Path | None, Option(help="Write what was read as a manifest, to edit.")] = None,
     text_model: Annotated[str, Option(help="The model whose tokens are counted.")] = "google-bert/bert-base-uncased",
     set_: Set = None,
-) -> None:  # fmt: skip
+) -> None:
     """Say what is read from a corpus, and list every problem in it."""
     options = _data_settings({"set_": set_}).data
     from nas.commands.check import run
@@ -198,12 +247,16 @@ def check(
 
 @app.command()
 def transcribe(
-    path: Corpus = None, data: Annotated[Path | None, Option(help="The same as PATH.")] = None,
+    path: Corpus = None,
+    data: Annotated[Path | None, Option(help="The same as PATH.")] = None,
     out: Annotated[Path | None, Option(help="The folder for the transcripts and the new manifest.")] = None,
-    model: Annotated[str, Option("--model", "--speech-model", help="A Whisper or wav2vec 2.0 CTC model.")] = "openai/whisper-small",
+    model: Annotated[
+        str, Option("--model", "--speech-model", help="A Whisper or wav2vec 2.0 CTC model.")
+    ] = "openai/whisper-small",
     language: Annotated[str | None, Option(help="Whisper's language, such as en. Without it, detected.")] = None,
-    set_: Set = None, device: Device = "auto",
-) -> None:  # fmt: skip
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
     """Transcribe a corpus on this machine, with its pauses marked, and write a new manifest."""
     if path and data:
         raise InputError("name the corpus once: as PATH or with --data")

@@ -15,11 +15,31 @@ from search_spaces.genotype import unknown, validated
 from search_spaces.spaces import SPACES, Dimension, Range, Space, including, nearest
 
 # Trials must be scored on the same rows in the same way, so these cannot vary between them.
-_FIXED = ("seed", "task", "speech.kind", "speech.cells", "search.trials", "search.sampler", "search.prune", "search.folds",
-          "training.seeds", "training.protocol", "training.folds", "training.valid_fraction")  # fmt: skip
+_FIXED = (
+    "seed",
+    "task",
+    "speech.kind",
+    "speech.cells",
+    "search.trials",
+    "search.sampler",
+    "search.prune",
+    "search.folds",
+    "training.seeds",
+    "training.protocol",
+    "training.folds",
+    "training.valid_fraction",
+)
 # The settings that decide whether others apply, in the order in which they are drawn.
-DECIDERS = ("modalities", "speech.model", "speech.pooling", "speech.layer_mix", "speech.tuned_layers", "text.tuned_layers",
-            "fusion.operator", "training.schedule")  # fmt: skip
+DECIDERS = (
+    "modalities",
+    "speech.model",
+    "speech.pooling",
+    "speech.layer_mix",
+    "speech.tuned_layers",
+    "text.tuned_layers",
+    "fusion.operator",
+    "training.schedule",
+)
 
 
 @dataclass(frozen=True)
@@ -88,9 +108,13 @@ def read_config(path: Path) -> tuple[dict[str, Any], Space]:
 
 
 def make_plan(
-    space: str | None, preset: str | None, demo: bool, changes: Mapping[str, Any], config: Path | None = None,
+    space: str | None,
+    preset: str | None,
+    demo: bool,
+    changes: Mapping[str, Any],
+    config: Path | None = None,
     epochs: int | None = None,
-) -> Plan:  # fmt: skip
+) -> Plan:
     """A setting in ``changes`` or in the config file is fixed, and leaves the space."""
     if space is not None and space not in SPACES:
         raise unknown("space", space, list(SPACES))
@@ -111,7 +135,9 @@ def make_plan(
         typed = tuple(dict.fromkeys(settings.changed({key: v}, config).flat()[key] for v in _values(dimension)))
         if isinstance(dimension, Range) and key.endswith(("channels", "fusion.width", "image.size")):
             raise InputError(f"{config}: {key} takes only certain multiples, so give it a list of choices")
-        dimensions[key] = Range(low=typed[0], high=typed[-1], log=dimension.log) if isinstance(dimension, Range) else typed
+        dimensions[key] = (
+            Range(low=typed[0], high=typed[-1], log=dimension.log) if isinstance(dimension, Range) else typed
+        )
     keys = sorted(dimensions.keys() - given, key=[*DECIDERS, *dimensions].index)
     settings = settings.changed({key: nearest(dimensions[key], flat[key]) for key in keys}, config or "options")
     plan = Plan(chosen.space, name, settings, {key: dimensions[key] for key in keys}, frozenset(given))

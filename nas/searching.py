@@ -23,7 +23,9 @@ from search_spaces.genotype import FORMAT, OPERATIONS, Genotype, Provenance, Ssl
 
 
 def brief(values: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items())
+    return ", ".join(
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()
+    )
 
 
 def fetch_models(plan: Plan) -> None:
@@ -46,16 +48,25 @@ def revisions(settings: Settings) -> dict[str, str]:
 
 
 def search(
-    plan: Plan, features: Features, rows: np.ndarray, folder: Path, runtime: Runtime, data: Path | None, *,
-    title: str = "Search", quiet: bool = False,
-) -> Genotype:  # fmt: skip
+    plan: Plan,
+    features: Features,
+    rows: np.ndarray,
+    folder: Path,
+    runtime: Runtime,
+    data: Path | None,
+    *,
+    title: str = "Search",
+    quiet: bool = False,
+) -> Genotype:
     """Search on ``rows`` of ``features``, and write the winner into ``folder``."""
     folder.mkdir(parents=True, exist_ok=True)
     trials, budget = Trials(plan, features, rows, folder, runtime), plan.settings.search.trials
     if not quiet and not (folder / "genotype.json").exists():
         seconds = trials.seconds(plan.settings)
-        say(f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} like it. "
-            "Pruning and early stopping shorten that; larger models lengthen it.")  # fmt: skip
+        say(
+            f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} like it. "
+            "Pruning and early stopping shorten that; larger models lengthen it."
+        )
     with progress(title, budget) as advance:
         shares, numbers = [0.0], []
 
@@ -75,19 +86,30 @@ def search(
         best = run_study(plan, trials, folder, on_trial)
     settings = plan.settings.changed(best.user_attrs["settings"])
     flat = settings.flat()
-    found = {key.removeprefix("search."): v for key, v in flat.items() if key.startswith("search.") and not idle(key, flat)}
+    found = {
+        key.removeprefix("search."): v for key, v in flat.items() if key.startswith("search.") and not idle(key, flat)
+    }
     found["chosen"] = best.user_attrs["settings"]
     if settings.has_supernet:
         cells = json.loads((trial_folder(folder, best.number) / "cells.json").read_bytes())
         settings = settings.changed({"speech.cells": cells["best"]})
         found |= {key: cells[key] for key in ("best_epoch", "top_weight", "last_top_weight")}
     provenance = Provenance(
-        data=data and str(data.resolve()), data_options=settings.data.model_dump(exclude_defaults=True),
-        searched=marks([features.recordings[row] for row in rows]), space=plan.space, preset=plan.preset,
-        seed=settings.seed, trials=len(numbers), trial=best.number, valid_loss=best.value, search=found,
+        data=data and str(data.resolve()),
+        data_options=settings.data.model_dump(exclude_defaults=True),
+        searched=marks([features.recordings[row] for row in rows]),
+        space=plan.space,
+        preset=plan.preset,
+        seed=settings.seed,
+        trials=len(numbers),
+        trial=best.number,
+        valid_loss=best.value,
+        search=found,
         versions=versions() | revisions(settings),
-    )  # fmt: skip
-    genotype = Genotype(format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance)
+    )
+    genotype = Genotype(
+        format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
+    )
     write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
     return genotype
 

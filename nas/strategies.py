@@ -19,7 +19,9 @@ class FirstOrder:
     def __init__(self, trainer: Trainer, rows: np.ndarray, search: Search) -> None:
         assert trainer.model.alphas is not None
         self.trainer, self.rows, self.alphas = trainer, rows, trainer.model.alphas
-        self.optimizer = torch.optim.Adam([self.alphas], search.alpha_rate, (0.5, 0.999), weight_decay=search.alpha_decay)
+        self.optimizer = torch.optim.Adam(
+            [self.alphas], search.alpha_rate, (0.5, 0.999), weight_decay=search.alpha_decay
+        )
         self.waiting: list[np.ndarray] = []
         self.trace: list[Tensor] = []  # the operations' weights at the start and after each epoch
         self.after_epoch()
@@ -67,6 +69,8 @@ class FirstOrder:
 class SecondOrder(FirstOrder):
     """Equations 7 and 8: the gradient after a virtual weight step, with the Hessian product by finite differences."""
 
+    RADIUS = 0.01  # how far the weights move to either side
+
     def gradient(self, train: Batch, valid: Batch) -> Tensor:
         trainer, weights = self.trainer, self.trainer.weights
         rates = {p: group["lr"] for group in trainer.optimizer.param_groups for p in group["params"]}
@@ -86,7 +90,7 @@ class SecondOrder(FirstOrder):
             direct, *rest = torch.autograd.grad(trainer.loss(valid), [self.alphas, *weights], materialize_grads=True)
         # Folding each weight's rate into the direction is equation 7 when they differ, as BERT's and the cells' do.
         direction = scaled(rest)
-        epsilon = 0.01 / torch.nn.utils.get_total_norm(direction).clamp_min(1e-20)
+        epsilon = self.RADIUS / torch.nn.utils.get_total_norm(direction).clamp_min(1e-20)
         torch._foreach_mul_(direction, epsilon)
         sides, seed = [], int(torch.randint(2**62, ()))
         for sign in (1, -1):

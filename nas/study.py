@@ -85,7 +85,7 @@ def _grid(dimension: Range, first: Any) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(points.tolist()))
 
 
-def _draw(trial: optuna.Trial, plan: Plan) -> dict[str, Any]:
+def draw(trial: optuna.Trial, plan: Plan) -> dict[str, Any]:
     """The trial's value for each dimension that applies to it."""
     first, drawn = plan.settings.flat(), dict[str, Any]()
     decided = {key: value for key, value in first.items() if key not in plan.dimensions}
@@ -119,7 +119,9 @@ def _write_trials(path: Path, study: optuna.Study, plan: Plan) -> None:
     write_text(path, pd.DataFrame(rows, columns=columns, dtype=object).to_csv(index=False))
 
 
-def run_study(plan: Plan, objective: Objective, folder: Path, on_trial: Callable[[FrozenTrial, bool], None]) -> FrozenTrial:
+def run_study(
+    plan: Plan, objective: Objective, folder: Path, on_trial: Callable[[FrozenTrial, bool], None]
+) -> FrozenTrial:
     """Run or resume the study, and return its best trial. ``on_trial`` is told whether the trial ran just now."""
     search = plan.settings.search
     study, storage = _open(folder / "study.journal", search.prune)
@@ -154,7 +156,7 @@ def _run_trial(trial: optuna.Trial, plan: Plan, objective: Objective, reported: 
         if step >= max(reported, default=0) and trial.should_prune():
             raise optuna.TrialPruned
 
-    start, drawn, value, state = time.monotonic(), _draw(trial, plan), None, TrialState.COMPLETE
+    start, drawn, value, state = time.monotonic(), draw(trial, plan), None, TrialState.COMPLETE
     trial.set_user_attr("settings", drawn)
     try:
         try:

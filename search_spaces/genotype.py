@@ -32,7 +32,7 @@ Rate = Annotated[float, Field(gt=0, le=10)]
 class Spec(BaseModel):
     """Immutable settings that refuse unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, defer_build=True)
 
 
 class Cells(Spec):

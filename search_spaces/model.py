@@ -27,7 +27,9 @@ class Model(nn.Module):
         sequences = architecture.reads_sequences
         self.speech: Branch | None = None
         if speech:
-            self.speech = SslBranch(speech, sequences) if isinstance(speech, SslSpeech) else ImageBranch(speech, sequences)
+            self.speech = (
+                SslBranch(speech, sequences) if isinstance(speech, SslSpeech) else ImageBranch(speech, sequences)
+            )
         self.text = text and TextBranch(text, sequences)
         self.fusion, self.mine, self.mine_weight = None, None, fusion.mine_weight if fusion else 0.0
         if fusion and self.speech and self.text:
@@ -49,7 +51,8 @@ class Model(nn.Module):
         losses = {}
         if self.mine and self.training:
             losses["mine"] = -self.mine_weight * self.mine(*(stream.vector for stream in streams))
-        return Output(self.head(self.fusion(*streams) if self.fusion else streams[0].vector).float(), losses)
+        logits = self.head(self.fusion(*streams) if self.fusion else streams[0].vector)
+        return Output(logits.to(torch.promote_types(logits.dtype, torch.float32)), losses)
 
     def task_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Cross-entropy, or the squared error in units of the training scores' variance."""

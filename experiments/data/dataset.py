@@ -78,7 +78,9 @@ class Features:
         values = [target(recording, architecture.task) or 0 for recording in self.recordings]
         targets = torch.tensor(values, dtype=torch.float32 if architecture.task == "mmse" else torch.int64)
         written = text and self._text(text, sequences)
-        heard = speech and (self._ssl(speech, sequences) if isinstance(speech, SslSpeech) else self._images(speech.image))
+        heard = speech and (
+            self._ssl(speech, sequences) if isinstance(speech, SslSpeech) else self._images(speech.image)
+        )
         return Dataset(self.recordings, heard, written, targets.to(self.device))
 
     def _keep(self, key: Any, make: Callable[[], Tensor]) -> Tensor:

@@ -97,10 +97,15 @@ def fill(recordings: Sequence[Recording], spec: SslSpeech, device: torch.device)
         torch.set_num_threads(threads)
 
 
+def cached_chunks(recording: Recording, spec: SslSpeech) -> Sequence[Tensor]:
+    """Each chunk's states, mapped from the cache: float16 [states, frames, width]."""
+    states = torch.from_numpy(cache.load(_entry("frames", recording, spec)))
+    return states.split(cache.load(_entry("lengths", recording, spec)).tolist(), 1)
+
+
 def frames(recording: Recording, spec: SslSpeech, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
     """For each cached chunk, the sum of each group of states: float32 [groups, frames, width]."""
-    states = torch.from_numpy(cache.load(_entry("frames", recording, spec)))
-    for chunk in states.split(cache.load(_entry("lengths", recording, spec)).tolist(), 1):
+    for chunk in cached_chunks(recording, spec):
         sums = torch.empty(len(groups), *chunk.shape[1:])
         for total, (first, *rest) in zip(sums, groups, strict=True):
             total.copy_(chunk[first])

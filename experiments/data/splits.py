@@ -79,6 +79,8 @@ def check_learnable(recordings: Sequence[Recording], task: str, source: object) 
     names = DIAGNOSES if task == "three-class" else ("label 0", "label 1")
     found = ", ".join(f"{counts[n]} with {name}" for n, name in enumerate(names))
     if len(counts) < 2:
-        raise InputError(f"{source}: the training speakers are all of one class ({found}); a single class teaches nothing")
+        raise InputError(
+            f"{source}: the training speakers are all of one class ({found}); a single class teaches nothing"
+        )
     if min(counts[n] for n in range(len(names))) < FEWEST_SPEAKERS:
         raise InputError(f"{source}: each class needs {FEWEST_SPEAKERS} training speakers, and there are {found}")

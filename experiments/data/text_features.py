@@ -24,7 +24,9 @@ def states(texts: Sequence[str], spec: Text, layer: int, device: torch.device) -
         with progress("Text encoder", len(missing)) as advance, torch.inference_mode():
             for path, text in missing.items():
                 ids, lengths = tokenize(spec, text)
-                outputs = [model(window[None].to(device), output_hidden_states=not top) for window in ids.split(lengths)]
+                outputs = [
+                    model(window[None].to(device), output_hidden_states=not top) for window in ids.split(lengths)
+                ]
                 windows = [(out.last_hidden_state if top else out.hidden_states[layer])[0] for out in outputs]
                 cache.save(path.with_suffix(".lengths.npy"), torch.tensor(lengths).numpy())
                 cache.save(path, torch.cat(windows).cpu().numpy())

@@ -23,7 +23,14 @@ TITLES = {
     "darts_v2": "DARTS_V2 cells",
     "random_cells": "random cells",
 }
-MODALITY = {"tfidf": "text", "bert": "text", "probe": "speech", "timm": "speech", "darts_v2": "speech", "random_cells": "speech"}
+MODALITY = {
+    "tfidf": "text",
+    "bert": "text",
+    "probe": "speech",
+    "timm": "speech",
+    "darts_v2": "speech",
+    "random_cells": "speech",
+}
 
 
 def chosen_baselines(option: str | None) -> list[str]:
@@ -54,20 +61,36 @@ def baseline_settings(name: str, settings: Settings, models: dict[str, str], see
         changes |= {key: value for key, value in settings.flat().items() if key.startswith("speech.image.")}
     elif name == "bert":
         changes = {"modalities": "text", "text.model": settings.text.model, "text.tuned_layers": "all"}
-        changes |= {"text.standardize": False, "text.projection": 0, "training.epochs": min(8, settings.training.epochs)}
+        changes |= {
+            "text.standardize": False,
+            "text.projection": 0,
+            "training.epochs": min(8, settings.training.epochs),
+        }
     else:
         changes = {"modalities": "speech", "speech.kind": "ssl"}
-        changes |= {f"speech.{key}": getattr(speech, key) for key in ("model", "chunk_seconds") if isinstance(speech, SslSpeech)}
+        changes |= {
+            f"speech.{key}": getattr(speech, key) for key in ("model", "chunk_seconds") if isinstance(speech, SslSpeech)
+        }
     if name in models:
         changes[f"{MODALITY[name]}.model"] = models[name]
-    shared = {f"training.{key}" for key in ("epochs", "protocol", "valid_fraction", "folds", "seeds")} | {"task", "seed"}
-    return PRESETS["darts-practical"].settings.changed({k: v for k, v in settings.flat().items() if k in shared} | changes)
+    shared = {f"training.{key}" for key in ("epochs", "protocol", "valid_fraction", "folds", "seeds")} | {
+        "task",
+        "seed",
+    }
+    return PRESETS["darts-practical"].settings.changed(
+        {k: v for k, v in settings.flat().items() if k in shared} | changes
+    )
 
 
 def run_baseline(
-    name: str, settings: Settings, models: dict[str, str], features: "Features", parts: Sequence["Part"], folder: Path,
+    name: str,
+    settings: Settings,
+    models: dict[str, str],
+    features: "Features",
+    parts: Sequence["Part"],
+    folder: Path,
     runtime: "Runtime",
-) -> "pd.DataFrame":  # fmt: skip
+) -> "pd.DataFrame":
     import pandas as pd
 
     from experiments.data import cache
@@ -86,5 +109,7 @@ def run_baseline(
         mine = baseline_settings(name, settings, models, seed)
         place = folder / "baselines" / f"{name}-{cache.digest(mine.architecture.model_dump())[:8]}"
         title = f"{TITLES[name]}, seed {seed}"
-        frames.append(retrain(mine, features, [p for p in parts if p.seed == seed], place, runtime, title=title).predictions)
+        frames.append(
+            retrain(mine, features, [p for p in parts if p.seed == seed], place, runtime, title=title).predictions
+        )
     return pd.concat(frames, ignore_index=True)

@@ -41,7 +41,9 @@ def comparability(sample: Sample, corpora: Sequence[str]) -> list[str]:
 
 
 def scores_table(title: str, task: str, rows: Mapping[str, Mapping[str, Any]], origin: str) -> Table:
-    body = [[name, origin, *(cell(metric, scores.get(metric)) for metric in SHOWN[task])] for name, scores in rows.items()]
+    body = [
+        [name, origin, *(cell(metric, scores.get(metric)) for metric in SHOWN[task])] for name, scores in rows.items()
+    ]
     return Table(title, ["System", "Source", *(HEADINGS[metric] for metric in SHOWN[task])], body, [LEGEND])
 
 
@@ -74,9 +76,16 @@ def _add_published(table: Table, sample: Sample, papers: Sequence[str]) -> None:
 
 
 def summarize(
-    folder: Path, sample: Sample, task: str, predictions: pd.DataFrame, *, references: Frames, times_scored: int,
-    papers: Sequence[str] = (), cautions: Sequence[str] = (),
-) -> str:  # fmt: skip
+    folder: Path,
+    sample: Sample,
+    task: str,
+    predictions: pd.DataFrame,
+    *,
+    references: Frames,
+    times_scored: int,
+    papers: Sequence[str] = (),
+    cautions: Sequence[str] = (),
+) -> str:
     """Write the predictions, metrics.json and the comparison table. Returns what to print."""
     write_predictions(folder / "predictions.csv", predictions)
     scored, ours, metric = predictions[predictions["label"].notna()], score(predictions, task), MAIN[task]
@@ -95,13 +104,25 @@ def summarize(
     if times_scored > 1:
         verdict.append(f"This test set has been scored {times_scored} times. The best of several scores is too high.")
     verdict += cautions
-    write_json(folder / "metrics.json", {
-        "task": task, "corpus": sample.name, "synthetic": sample.synthetic, "test": ours, "speakers": speakers,
-        "recordings": scored["id"].nunique(), "times_scored": times_scored,
-        "baselines": {name: r for name, r in results.items() if name in baselines.TITLES},
-        "controls": {name: r for name, r in results.items() if name in controls.TITLES}, "verdict": verdict,
-    })  # fmt: skip
-    rows = {f"{'Control' if name in controls.TITLES else 'Baseline'}: {TITLES[name]}": r["test"] for name, r in results.items()}
+    write_json(
+        folder / "metrics.json",
+        {
+            "task": task,
+            "corpus": sample.name,
+            "synthetic": sample.synthetic,
+            "test": ours,
+            "speakers": speakers,
+            "recordings": scored["id"].nunique(),
+            "times_scored": times_scored,
+            "baselines": {name: r for name, r in results.items() if name in baselines.TITLES},
+            "controls": {name: r for name, r in results.items() if name in controls.TITLES},
+            "verdict": verdict,
+        },
+    )
+    rows = {
+        f"{'Control' if name in controls.TITLES else 'Baseline'}: {TITLES[name]}": r["test"]
+        for name, r in results.items()
+    }
     table = scores_table(f"Test results ({source(sample)})", task, {"This model": ours, **rows}, source(sample))
     if task == "binary":
         _add_published(table, sample, papers)

@@ -19,7 +19,11 @@ Tensors = Mapping[str, Tensor]
 def save_tensors(path: Path, tensors: Tensors, notes: Any = None) -> None:
     with atomic(path) as partial:
         try:
-            save_file({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, partial, {"notes": json.dumps(notes)})
+            save_file(
+                {name: t.detach().cpu().contiguous() for name, t in tensors.items()},
+                partial,
+                {"notes": json.dumps(notes)},
+            )
         except SafetensorError as error:
             raise OSError(f"cannot write {path}: {error}") from None
 
@@ -27,7 +31,9 @@ def save_tensors(path: Path, tensors: Tensors, notes: Any = None) -> None:
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
     try:
         with safe_open(path, "pt") as file:
-            return {name: file.get_tensor(name).clone() for name in list(file.keys())}, json.loads(file.metadata()["notes"])
+            return {name: file.get_tensor(name).clone() for name in list(file.keys())}, json.loads(
+                file.metadata()["notes"]
+            )
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path}: the file is damaged: {error}") from None
 

@@ -46,10 +46,15 @@ def parts_of(
     if training.protocol == "holdout":
         return [Part(seed, 0, *hold_out(recordings, train, task, training.valid_fraction, seed), test)]
     if training.protocol != "kfold":
-        return [Part(seed, n, *pair, test) for n, pair in enumerate(folds(recordings, train, task, training.folds, seed))]
+        return [
+            Part(seed, n, *pair, test) for n, pair in enumerate(folds(recordings, train, task, training.folds, seed))
+        ]
     known = np.array([row for row in (*train, *test) if target(recordings[row], task) is not None])
     pairs = folds(recordings, known, task, training.folds, seed)
-    return [Part(seed, n, np.setdiff1d(rest, pairs[n - 1][1]), pairs[n - 1][1], held) for n, (rest, held) in enumerate(pairs)]
+    return [
+        Part(seed, n, np.setdiff1d(rest, pairs[n - 1][1]), pairs[n - 1][1], held)
+        for n, (rest, held) in enumerate(pairs)
+    ]
 
 
 def predictions(

@@ -27,9 +27,15 @@ class Retrained(NamedTuple):
 
 
 def retrain(
-    settings: Settings, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime, *, title: str,
+    settings: Settings,
+    features: Features,
+    parts: Sequence[Part],
+    folder: Path,
+    runtime: Runtime,
+    *,
+    title: str,
     keep_weights: bool = False,
-) -> Retrained:  # fmt: skip
+) -> Retrained:
     architecture, training = settings.architecture, settings.training
     paths = [_path(folder, part) for part in parts]
     if waiting := [(part, path) for part, path in zip(parts, paths, strict=True) if not path.exists()]:
@@ -64,7 +70,9 @@ def _layer_weights(trainer: Trainer, part: Part) -> list[list[float]]:
     return [branch.mix(branch.pooled(trainer.data.batch(row).speech)[0])[0].tolist() for row in part.test[:, None]]
 
 
-def retraining_seconds(settings: Settings, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime) -> float:
+def retraining_seconds(
+    settings: Settings, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime
+) -> float:
     """An estimate for the parts that are not yet trained, if none stops early."""
     if not (waiting := [part for part in parts if not _path(folder, part).exists()]):
         return 0

@@ -21,7 +21,11 @@ class Runtime:
         return True if self.device.type == "cpu" or "fused" in self.extras else None
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16) if "bf16" in self.extras else torch.autocast("cpu", enabled=False)
+        return (
+            torch.autocast(self.device.type, torch.bfloat16)
+            if "bf16" in self.extras
+            else torch.autocast("cpu", enabled=False)
+        )
 
 
 CPU = Runtime(torch.device("cpu"))

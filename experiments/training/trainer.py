@@ -65,9 +65,14 @@ class Trainer:
     """A fresh model, standardised to the rows ``train``, and its optimiser."""
 
     def __init__(
-        self, architecture: Architecture, training: Training, data: Dataset, train: np.ndarray, seed: tuple[int, ...],
+        self,
+        architecture: Architecture,
+        training: Training,
+        data: Dataset,
+        train: np.ndarray,
+        seed: tuple[int, ...],
         runtime: Runtime,
-    ) -> None:  # fmt: skip
+    ) -> None:
         reseed(*seed)
         self.model = model = build_model(architecture).to(runtime.device).train()
         self.training, self.data, self.train, self.seed, self.runtime = training, data, train, seed, runtime
@@ -81,7 +86,11 @@ class Trainer:
         # New weights get an L2 penalty, which makes the linear model logistic regression. Under Adam that would
         # erase what pretrained weights know, so theirs is decoupled.
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in branch.encoder.parameters() if p.requires_grad], "lr": rate, "decoupled_weight_decay": True}
+            {
+                "params": [p for p in branch.encoder.parameters() if p.requires_grad],
+                "lr": rate,
+                "decoupled_weight_decay": True,
+            }
             for branch, rate in ((model.speech, training.speech_rate), (model.text, training.text_rate))
             if branch and branch.encoder
         ]
@@ -137,9 +146,12 @@ class Trainer:
         return {"epoch": epoch + 1, "steps": len(steps), **means, "valid_loss": valid_loss}
 
     def fit(
-        self, valid: np.ndarray, hook: StepHook | None = None, on_epoch: Callable[[Epoch], None] = lambda row: None,
+        self,
+        valid: np.ndarray,
+        hook: StepHook | None = None,
+        on_epoch: Callable[[Epoch], None] = lambda row: None,
         checkpoint: Path | None = None,
-    ) -> Fit:  # fmt: skip
+    ) -> Fit:
         """Train, and leave the model at its best epoch. Continues from ``checkpoint``, which the caller removes."""
         fit, best, due = Fit([]), {}, time.monotonic() + CHECKPOINT_SECONDS
         if checkpoint and checkpoint.exists():

@@ -25,4 +25,7 @@ def run(data: Path | None, settings: Settings, *, as_json: bool) -> None:
         print(json.dumps(scores, indent=2))
     else:
         rows = {TITLES[name].capitalize(): metrics for name, metrics in scores.items()}
-        print(scores_table(f"Controls on the test speakers ({source(sample)})", task, rows, source(sample)).markdown(), end="")
+        print(
+            scores_table(f"Controls on the test speakers ({source(sample)})", task, rows, source(sample)).markdown(),
+            end="",
+        )

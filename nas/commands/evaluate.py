@@ -14,9 +14,16 @@ from search_spaces.errors import InputError
 
 
 def run(
-    plan: Plan, data: Path | None, out: Path | None, *, folds: int, repeats: int, all_speakers: bool, device: str,
+    plan: Plan,
+    data: Path | None,
+    out: Path | None,
+    *,
+    folds: int,
+    repeats: int,
+    all_speakers: bool,
+    device: str,
     extras: frozenset[str],
-) -> None:  # fmt: skip
+) -> None:
     if "training.seeds" in plan.given or plan.settings.training.protocol == "kfold":
         raise InputError("evaluate makes its own folds and seeds: use --folds and --repeats")
     sample, task = load_sample(data, plan.settings, plan.values("modalities")), plan.settings.task
@@ -58,15 +65,19 @@ def run(
     with run_folder(out, "evaluate", whole, record | {"bf16": "bf16" in extras}, growable=["repeats"]) as folder:
         features, frames, winners = Features(recordings, runtime.device), [], []
         seconds = Trials(plan, features, outer[0].train, folder, runtime).seconds(plan.settings)
-        say(f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} searches, "
-            "before pruning.")  # fmt: skip
+        say(
+            f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} searches, "
+            "before pruning."
+        )
         for n, part in enumerate(outer, 1):
             place, title = folder / "folds" / part.name, f"Outer fold {n} of {len(outer)}"
             genotype = search(plan, features, part.train, place, runtime, data, title=title, quiet=True)
             settings, origin = settings_of(genotype), genotype.provenance
             inner = parts_of(recordings, part.train, part.test, task, settings.training, part.seed)
             frames.append(retrain(settings, features, inner, place, runtime, title=f"{title}: retraining").predictions)
-            winners.append({"seed": part.seed, "fold": part.fold, "valid_loss": origin.valid_loss, **origin.search["chosen"]})
+            winners.append(
+                {"seed": part.seed, "fold": part.fold, "valid_loss": origin.valid_loss, **origin.search["chosen"]}
+            )
             say(f"{title}: loss {origin.valid_loss:.4f} ({brief(origin.search['chosen'])})")
         write_text(folder / "winners.csv", pd.DataFrame(winners, dtype=object).to_csv(index=False))
         names = cheap_baselines(plan.settings, all(r.text is not None for r in recordings))
@@ -77,11 +88,21 @@ def run(
         ]
         if "modalities" in plan.dimensions:
             counts = Counter(winner["modalities"] for winner in winners).most_common()
-            cautions.append(f"Modalities chosen: {', '.join(f'{name} in {count}' for name, count in counts)} of the folds.")
+            cautions.append(
+                f"Modalities chosen: {', '.join(f'{name} in {count}' for name, count in counts)} of the folds."
+            )
         if all_speakers and sample.own_split:
             count_scoring(sample.test, folder)
-        print(summarize(folder, sample, task, pd.concat(frames, ignore_index=True), cautions=cautions,
-                        references=references | controls(recordings, task, outer)[0],
-                        times_scored=count_scoring(recordings, folder)))  # fmt: skip
+        print(
+            summarize(
+                folder,
+                sample,
+                task,
+                pd.concat(frames, ignore_index=True),
+                cautions=cautions,
+                references=references | controls(recordings, task, outer)[0],
+                times_scored=count_scoring(recordings, folder),
+            )
+        )
         plot_run(folder)
     print(f"Predictions, metrics, tables and each fold's search: {folder}")

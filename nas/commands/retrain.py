@@ -36,16 +36,27 @@ def _copy_search(path: Path, genotype: Genotype, folder: Path) -> None:
     """Keep the search's history beside the results, for the report."""
     for search in (path.parent, *holders(path.read_bytes())):
         trial = search / "trials" / f"{genotype.provenance.trial or 0:04}"
-        if trial.is_dir() and (search / "genotype.json").exists() and read_genotype(search / "genotype.json") == genotype:
+        if (
+            trial.is_dir()
+            and (search / "genotype.json").exists()
+            and read_genotype(search / "genotype.json") == genotype
+        ):
             shutil.copytree(trial, folder / "search" / "trials" / trial.name, dirs_exist_ok=True)
             shutil.copyfile(search / "trials.csv", folder / "search" / "trials.csv")
             return
 
 
 def run(
-    path: Path, genotype: Genotype, data: Path | None, out: Path | None, changes: dict[str, Any], baselines: list[str],
-    models: dict[str, str], device: str, extras: frozenset[str],
-) -> None:  # fmt: skip
+    path: Path,
+    genotype: Genotype,
+    data: Path | None,
+    out: Path | None,
+    changes: dict[str, Any],
+    baselines: list[str],
+    models: dict[str, str],
+    device: str,
+    extras: frozenset[str],
+) -> None:
     origin, settings = genotype.provenance, _settings(genotype, data, changes)
     if data is None and origin.data is not None and not (data := Path(origin.data)).exists():
         raise InputError(f"{path} was searched on {data}, which is not there now. Name the corpus with --data.")
@@ -75,8 +86,10 @@ def run(
         _copy_search(path, genotype, folder)
         features = Features(recordings, runtime.device)
         if seconds := retraining_seconds(settings, features, parts, folder, runtime):
-            say(f"Plan: {training.seeds} seeds by the {training.protocol} protocol, {len(parts)} models of up to "
-                f"{training.epochs} epochs. Estimate: {duration(seconds)}.")  # fmt: skip
+            say(
+                f"Plan: {training.seeds} seeds by the {training.protocol} protocol, {len(parts)} models of up to "
+                f"{training.epochs} epochs. Estimate: {duration(seconds)}."
+            )
         result = retrain(settings, features, parts, folder, runtime, title="Retraining", keep_weights=True)
         write_text(folder / "history.csv", result.history.to_csv(index=False))
         references, times, cautions = {}, 0, []
@@ -85,11 +98,23 @@ def run(
             references |= controls(recordings, task, parts)[0]
             times = count_scoring(sample.test or sample.train, folder)
         if training.protocol == "kfold" and origin.searched and (origin.trials > 1 or genotype.architecture.cells):
-            cautions.append("Some of the folds' test speakers may have helped to choose this genotype, which makes these "
-                            "scores too high. `dementia-nas evaluate` searches inside each fold.")  # fmt: skip
+            cautions.append(
+                "Some of the folds' test speakers may have helped to choose this genotype, which makes these "
+                "scores too high. `dementia-nas evaluate` searches inside each fold."
+            )
         space = origin.space or ("darts_speech" if genotype.architecture.cells else "fusion")
         papers = [str(origin.preset)] if origin.preset in PAPERS else PAPERS_OF_SPACE.get(space, list(PAPERS))
-        print(summarize(folder, sample, task, result.predictions, references=references, times_scored=times,
-                        papers=papers, cautions=cautions))  # fmt: skip
+        print(
+            summarize(
+                folder,
+                sample,
+                task,
+                result.predictions,
+                references=references,
+                times_scored=times,
+                papers=papers,
+                cautions=cautions,
+            )
+        )
         plot_run(folder)
     print(f"Predictions, metrics, tables, plots and weights: {folder}")

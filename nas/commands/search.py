@@ -30,7 +30,9 @@ def describe(plan: Plan) -> None:
         elif key in plan.given:
             say(f"  {name} model: not read, because {plan.idle(key)}")
     for key, dimension in plan.dimensions.items():
-        values = f"{dimension.low} to {dimension.high}" if isinstance(dimension, Range) else ", ".join(map(str, dimension))
+        values = (
+            f"{dimension.low} to {dimension.high}" if isinstance(dimension, Range) else ", ".join(map(str, dimension))
+        )
         say(f"  {key}: {'every layer' if dimension == EVERY_LAYER else values}")
     if preset.paper:
         ours = [f"{key}={flat[key]}" for key in preset.ours if key not in plan.given and not plan.idle(key)]
@@ -74,7 +76,9 @@ def run(plan: Plan, data: Path | None, out: Path | None, device: str, extras: fr
         plot_run(folder)
 
     origin = genotype.provenance
-    print(f"Best of {origin.trials} trials on {sample.name}: trial {origin.trial}, validation loss {origin.valid_loss:.4f}")
+    print(
+        f"Best of {origin.trials} trials on {sample.name}: trial {origin.trial}, validation loss {origin.valid_loss:.4f}"
+    )
     print(*filter(None, [brief(origin.search["chosen"]), alpha_movement(genotype)]), sep="\n")
     print(f"Genotype, trials and plots: {folder}")
     print(f"Next: dementia-nas retrain {shlex.quote(str(HANDOVER if out is None else folder / HANDOVER))}")

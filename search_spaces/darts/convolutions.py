@@ -54,7 +54,15 @@ class Convolutions(nn.Module):
                 rows = slice(unit, unit + len(group))
                 taps = self.taps[layout.first_tap[rows.start] : layout.first_tap[rows.stop]]
                 taps = taps.view(-1, k * k, channels).mT.reshape(-1, 1, k, k)
-                x = F.conv2d(F.relu(x) if stage else x, taps, None, 1 if stage else stride, k // 2 * dilation, dilation, len(taps))
+                x = F.conv2d(
+                    F.relu(x) if stage else x,
+                    taps,
+                    None,
+                    1 if stage else stride,
+                    k // 2 * dilation,
+                    dilation,
+                    len(taps),
+                )
                 x = F.conv2d(x, self.matrices[rows].mT.reshape(-1, channels, 1, 1), groups=len(group))
                 # A copy, since updating a slice in place would invalidate what earlier groups saved for backward.
                 mean, variance = (statistic.flatten().clone() for statistic in self.running[:, rows])

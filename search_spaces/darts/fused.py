@@ -32,9 +32,16 @@ def _threads(images: int) -> int:
 class FusedConvolutions(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, layout: Layout, training: bool, running: Tensor, weights: Tensor, taps: Tensor, matrices: Tensor,
-        affine: Tensor | None, *inputs: Tensor,
-    ) -> Tensor:  # fmt: skip
+        ctx: Any,
+        layout: Layout,
+        training: bool,
+        running: Tensor,
+        weights: Tensor,
+        taps: Tensor,
+        matrices: Tensor,
+        affine: Tensor | None,
+        *inputs: Tensor,
+    ) -> Tensor:
         xs = [_channels_last(x)[None] for x in inputs]
         _, images, height, width, channels = xs[0].shape
         stride, threads, units = layout.tables[0][0], _threads(images), len(matrices)
@@ -107,13 +114,15 @@ class FusedConvolutions(torch.autograd.Function):
         plain, product = unnormalize(last, g[-1:], weights[:, None])
         dweights = (gain[last] * product + bias[last] * plain).sum(1)
         if layout.inner:
-            kernels.backward(g, dtaps, dmatrices, g, terms, y, y, scale, shift, layout.second, *parameters, 1, False)
+            kernels.backward(g, dtaps, dmatrices, g, terms, y, y, scale, shift, layout.second, *parameters, 1)
             unnormalize(inner, g[inner], 1)
 
-        dxs = [torch.zeros(x.shape) for x in xs]
+        dxs = [torch.empty(x.shape) for x in xs]
         one, zero = np.ones((1, channels), np.float32), np.zeros((1, channels), np.float32)
         for dx, x, (stride, table) in zip(dxs, xs, layout.tables, strict=True):
-            kernels.backward(dx.numpy(), dtaps, dmatrices, g, terms, y, x, one, zero, table, *parameters, stride, True)
+            kernels.backward(dx.numpy(), dtaps, dmatrices, g, terms, y, x, one, zero, table, *parameters, stride)
         arrays = dweights, dtaps.sum(0), dmatrices.sum(0), daffine
-        wanted = [torch.from_numpy(a) if need else None for a, need in zip(arrays, ctx.needs_input_grad[3:7], strict=True)]
+        wanted = [
+            torch.from_numpy(a) if need else None for a, need in zip(arrays, ctx.needs_input_grad[3:7], strict=True)
+        ]
         return None, None, None, *wanted, *(dx[0].permute(0, 3, 1, 2) for dx in dxs)

@@ -42,7 +42,10 @@ def _depthwise(out: Array, padded: Array, taps: Array, first: int, k: int, dilat
             for c in range(0, channels, LANES):
                 start = (row * stride + corner) * line + corner * channels + column * step + c
                 o = ((row * width + column) * channels + c, channels)
-                at, bt = (start, step, dilation * line, dilation * channels), (first * channels + c, k * channels, channels)
+                at, bt = (
+                    (start, step, dilation * line, dilation * channels),
+                    (first * channels + c, k * channels, channels),
+                )
                 if whole:
                     tile(RUN, False, (k, k), out, o, padded, at, taps, bt)
                 else:
@@ -113,9 +116,17 @@ def _moments(out: Array, y: Array) -> None:
 
 @njit(cache=True, parallel=True)
 def forward(
-    y: Array, moments: Array, x: Array, scale: Array, shift: Array, table: Array, taps: Array, matrices: Array,
-    stride: int, threads: int,
-) -> None:  # fmt: skip
+    y: Array,
+    moments: Array,
+    x: Array,
+    scale: Array,
+    shift: Array,
+    table: Array,
+    taps: Array,
+    matrices: Array,
+    stride: int,
+    threads: int,
+) -> None:
     """Fill y [unit, image, h, w, c] and moments [unit, image, 2, c] from relu(scale x + shift)."""
     _, images, height, width, channels = x.shape
     for thread in prange(threads):
@@ -173,9 +184,21 @@ def _gate(out: Array, g: Array, padded: Array, add: bool) -> None:
 
 @njit(cache=True)
 def _backward(
-    dx: Array, dtaps: Array, dmatrices: Array, g: Array, terms: Array, y: Array, x: Array, scale: Array, shift: Array,
-    table: Array, taps: Array, matrices: Array, stride: int, shared: bool, images: range,
-) -> None:  # fmt: skip
+    dx: Array,
+    dtaps: Array,
+    dmatrices: Array,
+    g: Array,
+    terms: Array,
+    y: Array,
+    x: Array,
+    scale: Array,
+    shift: Array,
+    table: Array,
+    taps: Array,
+    matrices: Array,
+    stride: int,
+    images: range,
+) -> None:
     _, _, height, width, channels = x.shape
     padded = np.zeros((height + 2 * PAD, width + 2 * PAD, channels), np.float32)
     spread, ungated = np.zeros_like(padded), np.empty(x.shape[2:], np.float32)
@@ -199,25 +222,36 @@ def _backward(
                 _add(dtaps, part_taps, first * channels, (first + k * k) * channels)
             _spread(spread, filtered, stride)
             _depthwise(ungated, spread, taps, first, k, -dilation, 1)
-            _gate(dx[source, image], ungated, padded, shared)
+            _gate(dx[source, image], ungated, padded, not fresh)
 
 
 @njit(cache=True, parallel=True)
 def backward(
-    dx: Array, dtaps: Array, dmatrices: Array, g: Array, terms: Array, y: Array, x: Array, scale: Array, shift: Array,
-    table: Array, taps: Array, matrices: Array, stride: int, shared: bool,
-) -> None:  # fmt: skip
+    dx: Array,
+    dtaps: Array,
+    dmatrices: Array,
+    g: Array,
+    terms: Array,
+    y: Array,
+    x: Array,
+    scale: Array,
+    shift: Array,
+    table: Array,
+    taps: Array,
+    matrices: Array,
+    stride: int,
+) -> None:
     """The gradients of ``forward``, given that of y as terms[unit] . (g[unit], y[unit], 1).
 
     Units past the end of ``g`` use its last entry. ``matrices`` are transposed. ``dtaps`` and ``dmatrices`` have a
-    slice a thread, and are skipped if those are empty. ``dx`` is added to if ``shared``, and else overwritten.
+    slice a thread, and are skipped if those are empty.
     """
     images, threads = x.shape[1], len(dtaps)
     for thread in prange(threads):
         mine = range(thread * images // threads, (thread + 1) * images // threads)
         _backward(
-            dx, dtaps[thread], dmatrices[thread], g, terms, y, x, scale, shift, table, taps, matrices, stride, shared, mine
-        )  # fmt: skip
+            dx, dtaps[thread], dmatrices[thread], g, terms, y, x, scale, shift, table, taps, matrices, stride, mine
+        )
 
 
 @njit(cache=True, parallel=True)

@@ -1,6 +1,6 @@
-"""A stack of cells. The supernet and the fixed network differ only in which terms their nodes sum."""
+"""A stack of cells: mixed ones in the supernet, fixed ones in the network derived from it. Equations are DARTS-BERT's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,81 +10,120 @@ from search_spaces.darts.layout import CONVOLUTIONS, Term
 from search_spaces.darts.operations import POOLS, FactorizedReduce, relu_conv_bn, stems
 from search_spaces.genotype import EDGES, NODES, OPERATIONS, Cells
 
-
-class Node(nn.Module):
-    """The weighted sum of ``terms``; ``index`` is the node's place among the cell's states."""
-
-    places: Tensor
-
-    def __init__(self, index: int, channels: int, terms: Sequence[Term], affine: bool) -> None:
-        super().__init__()
-        convolutions = sorted(term for term in terms if term.operation in CONVOLUTIONS)
-        self.convolutions = Convolutions(channels, convolutions, affine) if convolutions else None
-        self.others = [term for term in terms if term.operation not in CONVOLUTIONS]
-        self.reductions = nn.ModuleDict({
-            str(n): FactorizedReduce(channels, channels, affine)
-            for n, term in enumerate(self.others)
-            if term.operation == "skip_connect" and term.stride == 2
-        })  # fmt: skip
-        places = [
-            EDGES.index((term.source, index)) * len(OPERATIONS) + OPERATIONS.index(term.operation)
-            for term in convolutions + self.others
-        ]
-        self.register_buffer("places", torch.tensor(places), persistent=False)
-
-    def forward(self, states: list[Tensor], pooled: dict[str, Tensor], weights: Tensor | None) -> Tensor:
-        mine = states[0].new_ones(len(self.places)) if weights is None else weights.take(self.places)
-        split = len(mine) - len(self.others)
-        total = self.convolutions(states, mine[:split]) if self.convolutions else None
-        for n, ((operation, stride, source), weight) in enumerate(zip(self.others, mine[split:], strict=True)):
-            if operation in POOLS:
-                x = pooled[f"{operation}_{source}"]
-            else:
-                x = self.reductions[str(n)](states[source]) if stride == 2 else states[source]
-            if weights is None:
-                total = x if total is None else total + x
-            else:
-                total = weight * x if total is None else torch.addcmul(total, weight, x)
-        assert total is not None
-        return total
+_SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for name in POOLS]
 
 
 class Cell(nn.Module):
-    """``edges`` are a fixed cell's (operation, source) pairs; None puts every operation on every edge.
+    """What both kinds of cell share: two inputs, brought to ``channels`` and to one size."""
 
-    As in DARTS, a searching cell's batch norms have no scale or shift, and its pools are normalised too, so that no
-    operation can outweigh another by its scale.
-    """
+    def __init__(self, inputs: tuple[int, int], channels: int, reduces: bool, follows: bool, affine: bool) -> None:
+        super().__init__()
+        self.reduces = reduces
+        older = (FactorizedReduce if follows else relu_conv_bn)(inputs[0], channels, affine)
+        self.prepare = nn.ModuleList([older, relu_conv_bn(inputs[1], channels, affine)])
+
+    def stride(self, source: int) -> int:
+        return 2 if self.reduces and source < 2 else 1
+
+
+class FixedCell(Cell):
+    """Equation 1: each node sums the two (operation, source) pairs that ``edges`` gives it."""
 
     def __init__(
-        self, edges: Sequence[tuple[str, int]] | None, inputs: tuple[int, int], channels: int, reduces: bool, follows: bool
+        self, edges: Sequence[tuple[str, int]], inputs: tuple[int, int], channels: int, reduces: bool, follows: bool
     ) -> None:
-        super().__init__()
-        self.reduces, affine = reduces, edges is not None
-        self.prepare = nn.ModuleList([
-            (FactorizedReduce if follows else relu_conv_bn)(inputs[0], channels, affine),
-            relu_conv_bn(inputs[1], channels, affine),
-        ])  # fmt: skip
-        self.nodes, self.pools = nn.ModuleList(), nn.ModuleDict()
+        super().__init__(inputs, channels, reduces, follows, affine=True)
+        self.sources = [source for _, source in edges]
+        self.convolutions, self.others = nn.ModuleDict(), nn.ModuleDict()  # by node, and by edge
         for node in range(NODES):
-            every = [(operation, source) for source in range(node + 2) for operation in OPERATIONS[1:]]
-            pairs = every if edges is None else edges[2 * node : 2 * node + 2]
-            terms = [Term(operation, 2 if reduces and source < 2 else 1, source) for operation, source in pairs]
-            self.nodes.append(Node(node + 2, channels, terms, affine))
-            # A pool has no parameters, so the edges that leave a state share it.
-            for operation, stride, source in terms:
-                if operation in POOLS:
-                    norm = [] if affine else [nn.BatchNorm2d(channels, affine=False)]
-                    self.pools[f"{operation}_{source}"] = nn.Sequential(POOLS[operation](stride), *norm)
+            terms = []
+            for edge in (2 * node, 2 * node + 1):
+                operation, source = edges[edge]
+                stride = self.stride(source)
+                if operation in CONVOLUTIONS:
+                    terms.append(Term(operation, stride, source))
+                elif operation in POOLS:
+                    self.others[str(edge)] = POOLS[operation](stride)
+                else:
+                    self.others[str(edge)] = (
+                        FactorizedReduce(channels, channels, True) if stride == 2 else nn.Identity()
+                    )
+            if terms:
+                self.convolutions[str(node)] = Convolutions(channels, terms, affine=True)
 
-    def forward(self, older: Tensor, newer: Tensor, weights: Tensor | None) -> Tensor:
+    def forward(self, older: Tensor, newer: Tensor, weights: None) -> Tensor:
         states = [self.prepare[0](older), self.prepare[1](newer)]
-        pooled: dict[str, Tensor] = {}
-        for node in self.nodes:
-            for name, pool in self.pools.items():
-                if name not in pooled and int(name[-1]) < len(states):
-                    pooled[name] = pool(states[int(name[-1])])
-            states.append(node(states, pooled, weights))
+        for node in range(NODES):
+            edges = [edge for edge in (2 * node, 2 * node + 1) if str(edge) in self.others]
+            parts = [self.others[str(edge)](states[self.sources[edge]]) for edge in edges]
+            if len(parts) < 2:
+                parts.append(self.convolutions[str(node)](states, older.new_ones(2 - len(parts))))
+            states.append(sum(parts[1:], parts[0]))
+        return torch.cat(states[2:], 1)
+
+
+class Shortcuts(nn.Module):
+    """The pools and the skip connection of all the ``edges`` that leave one state, weighted and summed for each.
+
+    A pool has no parameters, so the edges share it, and one matrix product weights it for them all.
+    """
+
+    def __init__(self, channels: int, stride: int, edges: int) -> None:
+        super().__init__()
+        self.pools = nn.ModuleList(
+            nn.Sequential(pool(stride), nn.BatchNorm2d(channels, affine=False)) for pool in POOLS.values()
+        )
+        self.reductions = nn.ModuleList(
+            FactorizedReduce(channels, channels, False) for _ in range(edges * (stride == 2))
+        )
+
+    def forward(self, x: Tensor, weights: Tensor) -> list[Tensor]:
+        """``weights`` is [edges, the pools and then the skip connection]."""
+        shared = [pool(x) for pool in self.pools] + ([] if self.reductions else [x])
+        stacked = torch.stack([part.permute(0, 2, 3, 1) for part in shared])
+        sums = [part.permute(0, 3, 1, 2) for part in torch.tensordot(weights[:, : len(shared)], stacked, 1)]
+        if not self.reductions:
+            return sums
+        return [part + w * reduce(x) for part, w, reduce in zip(sums, weights[:, -1], self.reductions, strict=True)]
+
+
+class MixedCell(Cell):
+    """Equation 2: every operation on every edge, weighted by ``weights`` [EDGES, OPERATIONS]. "none" adds nothing.
+
+    As in DARTS, the batch norms have no scale or shift, and the pools are normalised too, so that no operation can
+    outweigh another by its scale.
+    """
+
+    places: Tensor
+
+    def __init__(self, inputs: tuple[int, int], channels: int, reduces: bool, follows: bool) -> None:
+        super().__init__(inputs, channels, reduces, follows, affine=False)
+        self.convolutions, self.shortcuts = nn.ModuleList(), nn.ModuleList()
+        places: list[list[tuple[int, int]]] = []  # the (edge, operation) of each weight, for each module in turn
+        for node in range(2, NODES + 2):
+            terms = sorted(Term(name, self.stride(source), source) for name in CONVOLUTIONS for source in range(node))
+            self.convolutions.append(Convolutions(channels, terms, affine=False))
+            places.append([(EDGES.index((term.source, node)), OPERATIONS.index(term.operation)) for term in terms])
+        for state in range(NODES + 1):
+            leaving = [edge for edge, (source, _) in enumerate(EDGES) if source == state]
+            self.shortcuts.append(Shortcuts(channels, self.stride(state), len(leaving)))
+            places.append([(edge, operation) for edge in leaving for operation in (*_POOLED, _SKIP)])
+        self.sizes = list(map(len, places))
+        flat = [edge * len(OPERATIONS) + operation for group in places for edge, operation in group]
+        self.register_buffer("places", torch.tensor(flat), persistent=False)
+
+    def forward(self, older: Tensor, newer: Tensor, weights: Tensor) -> Tensor:
+        states, shares = (
+            [self.prepare[0](older), self.prepare[1](newer)],
+            weights.flatten()[self.places].split(self.sizes),
+        )
+        leaving: list[Iterator[Tensor]] = []
+        for node, convolutions in enumerate(self.convolutions):
+            for state in range(len(leaving), len(states)):
+                leaving.append(
+                    iter(self.shortcuts[state](states[state], shares[NODES + state].view(-1, len(POOLS) + 1)))
+                )
+            states.append(sum(map(next, leaving), convolutions(states, shares[node])))
         return torch.cat(states[2:], 1)
 
 
@@ -102,8 +141,10 @@ class Network(nn.Module):
         for index in range(depth):
             reduces = index in (depth // 3, 2 * depth // 3)
             channels *= 2 if reduces else 1
-            edges = cells and (cells.reduce if reduces else cells.normal)
-            self.cells.append(Cell(edges, inputs, channels, reduces, follows))
+            shape = inputs, channels, reduces, follows
+            self.cells.append(
+                FixedCell(cells.reduce if reduces else cells.normal, *shape) if cells else MixedCell(*shape)
+            )
             inputs, follows = (inputs[1], NODES * channels), reduces
         self.num_features = inputs[1]
         self.alphas = None if cells else nn.Parameter(1e-3 * torch.randn(2, len(EDGES), len(OPERATIONS)))

@@ -21,7 +21,9 @@ def _weights(folder: Path) -> list[Path]:
 
 def failure(name: str, option: str, cause: object) -> ModelUnavailable:
     reason = str(cause).strip().partition("\n")[0]
-    return ModelUnavailable(f"cannot load the model '{name}': {reason}\nName another model, or a local folder, with {option}.")
+    return ModelUnavailable(
+        f"cannot load the model '{name}': {reason}\nName another model, or a local folder, with {option}."
+    )
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Reproducing the papers: each table is a list of overrides on a preset."""

@@ -1,0 +1,91 @@
+import shutil
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from search_spaces.encoders import pretrained, text
+from search_spaces.encoders.speech_stack import SpeechStack
+from search_spaces.encoders.text import TextBranch, tokenize
+from search_spaces.errors import ModelUnavailable
+from search_spaces.genotype import Text
+from tests import tiny
+
+
+def assert_states_are_transformers(name, samples, tolerance):
+    stack, model = SpeechStack(name).eval(), transformers.AutoModel.from_pretrained(name).eval()
+    scaled = transformers.AutoFeatureExtractor.from_pretrained(name)(
+        samples.numpy(), sampling_rate=16000, return_tensors="pt"
+    )
+    with torch.no_grad():
+        output, ours = model(scaled.input_values, output_hidden_states=True), stack(samples)
+        for mine, theirs in zip(ours, [*output.hidden_states[:-1], output.last_hidden_state], strict=True):
+            assert (mine - theirs[0]).norm() < tolerance * theirs.norm()
+        torch.testing.assert_close(SpeechStack(name, first=2).eval()(ours[2])[-1], ours[-1])
+
+
+@pytest.mark.parametrize("family", ["Hubert", "Wav2Vec2", "WavLM"])
+@pytest.mark.parametrize("large", [False, True])
+def test_every_speech_family_gives_transformers_states_from_any_layer(tmp_path, family, large):
+    assert_states_are_transformers(tiny.speech_model(tmp_path, family, large), 0.1 + 0.1 * torch.randn(30_000), 1e-4)
+
+
+def test_a_real_checkpoint_gives_transformers_states():
+    torch.manual_seed(0)
+    assert_states_are_transformers("facebook/wav2vec2-base-960h", 0.1 * torch.randn(24_000), 1e-3)
+
+
+@pytest.mark.parametrize("length", [1, 399, 400, 2000])
+def test_short_or_silent_audio_gives_every_state_in_training(tiny_speech, length):
+    states = SpeechStack(tiny_speech).train()(torch.zeros(length))
+    assert len(states) == 4
+    assert all(state.isfinite().all() and len(state) >= 1 for state in states)
+
+
+@pytest.mark.parametrize("family", ["Bert", "Roberta", "DistilBert"])
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+@pytest.mark.parametrize("checkpoint_tokens", [0, 2048])
+def test_tuned_text_gives_the_padded_models_output_and_gradients(
+    tmp_path, monkeypatch, family, pooling, checkpoint_tokens
+):
+    monkeypatch.setattr(text, "CHECKPOINT_TOKENS", checkpoint_tokens)
+    spec = Text(model=tiny.text_model(tmp_path, family), tuned_layers="all", pooling=pooling, projection=0)
+    texts = ["the boy takes a cookie .", "uh", "water sink " * 9, ""]
+    branch, model = TextBranch(spec, False).eval(), transformers.AutoModel.from_pretrained(spec.model).eval()
+    padded = transformers.AutoTokenizer.from_pretrained(spec.model)(texts, padding=True, return_tensors="pt")
+    states, mask = (
+        model(padded.input_ids, attention_mask=padded.attention_mask).last_hidden_state,
+        padded.attention_mask[..., None],
+    )
+    theirs = states[:, 0] if pooling == "cls" else (states * mask).sum(1) / mask.sum(1)
+    ours = branch([tokenize(spec, one) for one in texts]).vector
+    torch.testing.assert_close(ours, theirs)
+    direction = torch.randn_like(ours)
+    used = [p for name, p in model.named_parameters() if not name.startswith("pooler")]
+    mine = torch.autograd.grad(ours, list(branch.parameters()), direction)
+    torch.testing.assert_close(mine, torch.autograd.grad(theirs, used, direction), atol=1e-4, rtol=1e-4)
+
+
+def test_windows_cover_the_whole_text_within_the_models_limit(tiny_text):
+    long = "the boy takes a cookie . " * 30
+    ids, lengths = tokenize(Text(model=tiny_text), long)
+    assert lengths == [62, 62, 62]
+    whole = transformers.AutoTokenizer.from_pretrained(tiny_text)(long, add_special_tokens=False)["input_ids"]
+    assert [token for window in ids.split(lengths) for token in window[1:-1].tolist()] == whole
+    assert tokenize(Text(model=tiny_text, overflow="truncate"), long).lengths == [64]
+
+
+def test_a_checkpoint_without_some_weights_is_refused_and_not_filled_with_noise(tiny_text, tmp_path):
+    shutil.copytree(tiny_text, tmp_path / "model")
+    weights = tmp_path / "model" / "model.safetensors"
+    save_file({k: v.clone() for k, v in load_file(weights).items() if "layer.1" not in k}, weights, {"format": "pt"})
+    with pytest.raises(ModelUnavailable, match="(?s)lacks.*--text-model"):
+        pretrained.encoder(str(weights.parent), "--text-model")
+
+
+def test_a_model_of_the_wrong_kind_is_refused(tiny_text, tiny_speech):
+    with pytest.raises(ModelUnavailable, match="(?s)bert model.*--speech-model"):
+        SpeechStack(tiny_text)
+    with pytest.raises(ModelUnavailable, match="(?s)hubert model.*--text-model"):
+        TextBranch(Text(model=tiny_speech), False)
