@@ -24,7 +24,8 @@ _DARTS = {
     "search.trials": 24,
     "search.epochs": 40,
     "text.pooling": "cls",
-    "training.epochs": 30,
+    "training.epochs": 40,
+    "training.rate": 3e-3,
     "training.augment": True,
 }
 _FUSION = {

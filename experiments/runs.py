@@ -86,7 +86,7 @@ def _check_same(record: Path, kind: str, settings: Mapping[str, Any]) -> None:
 
 
 def count_scoring(test: Sequence[Recording], run: Path, names: Sequence[str] = ("",)) -> int:
-    """Record that ``run`` scored the models ``names`` on ``test``; return how many models have been, on this machine."""
+    """Record that ``run`` scored the models ``names`` on ``test``; return the count so far on this machine."""
     ledger = cache.root() / "scored" / cache.digest(marks(test))
     ledger.mkdir(parents=True, exist_ok=True)
     for name in names:

@@ -28,7 +28,8 @@ class Sample:
         counts = [
             f"{len(rows)} recordings of {len({r.speaker for r in rows})} speakers" for rows in (self.train, self.test)
         ]
-        return f"Data: {self.name}. Training: {counts[0]}. Test: {counts[1]}{'' if self.own_split else ', set aside here'}."
+        origin = "" if self.own_split else ", set aside here"
+        return f"Data: {self.name}. Training: {counts[0]}. Test: {counts[1]}{origin}."
 
     def splits(self) -> dict[str, list[str]]:
         return {"train": [r.id for r in self.train], "test": [r.id for r in self.test]}

@@ -64,8 +64,8 @@ def search(
     if not quiet and not (folder / "genotype.json").exists():
         seconds = trials.seconds(plan.settings)
         say(
-            f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} like it. "
-            "Pruning and early stopping shorten that; larger models lengthen it."
+            f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} "
+            "like it. Pruning and early stopping shorten that; larger models lengthen it."
         )
     with progress(title, budget) as advance:
         shares, numbers = [0.0], []
@@ -95,7 +95,7 @@ def search(
         settings = settings.changed({"speech.cells": cells["best"]})
         found |= {key: cells[key] for key in ("best_epoch", "top_weight", "last_top_weight")}
     provenance = Provenance(
-        data=data and str(data.resolve()),
+        data=str(data.resolve()) if data else None,
         data_options=settings.data.model_dump(exclude_defaults=True),
         searched=marks([features.recordings[row] for row in rows]),
         space=plan.space,

@@ -3,16 +3,24 @@
 import torch
 from torch import Tensor
 
-MASK_SHARE = 0.15  # the most of the bands, and of the time, that one mask covers
+MASKS = 2  # runs of bands, and as many of frames
+MASK_SHARE = 0.15  # the most of an axis that one mask covers
+WARP = 0.12  # the most that the bands are stretched or squeezed, as by another vocal tract
+COLOUR_DB = 4  # the deviation of the gain and of the tilt, as from another microphone
 
 
 def augmented(images: Tensor) -> Tensor:
-    """Rotate each image [3, bands, time] in time, and mask a run of bands and one of frames, as SpecAugment does."""
+    """Rotate each image [3, bands, time] in time, warp and colour its bands, and mask it as SpecAugment does."""
     size, results = images.shape[-1], []
-    for image, (turn, *runs) in zip(images, torch.rand(len(images), 5).tolist(), strict=True):
-        image, fill = image.roll(int(turn * size), 2), image.mean((1, 2), keepdim=True)
-        for axis, share, place in ((1, *runs[:2]), (2, *runs[2:])):
+    bands = torch.arange(size, device=images.device)
+    for image in images:
+        (turn, warp), (gain, tilt) = torch.rand(2).tolist(), (COLOUR_DB * torch.randn(2)).tolist()
+        warped = (bands * (1 + WARP * (2 * warp - 1))).round().long().clamp_max(size - 1)
+        image = image.index_select(1, warped).roll(int(turn * size), 2)
+        fill = image.mean((1, 2), keepdim=True)
+        for mask, (share, place) in enumerate(torch.rand(2 * MASKS, 2).tolist()):
             length = int(share * MASK_SHARE * size)
-            image.narrow(axis, int(place * (size - length)), length).copy_(fill)
+            image.narrow(1 + mask % 2, int(place * (size - length)), length).copy_(fill)
+        image[0] += gain + tilt * (2 * bands[:, None] / size - 1)  # a constant colour leaves the deltas as they are
         results.append(image)
     return torch.stack(results)

@@ -77,10 +77,10 @@ class Features:
         # A row without a label is only ever predicted, so the 0 that stands in for it is never read.
         values = [target(recording, architecture.task) or 0 for recording in self.recordings]
         targets = torch.tensor(values, dtype=torch.float32 if architecture.task == "mmse" else torch.int64)
-        written = text and self._text(text, sequences)
-        heard = speech and (
-            self._ssl(speech, sequences) if isinstance(speech, SslSpeech) else self._images(speech.image)
-        )
+        written = self._text(text, sequences) if text else None
+        heard = None
+        if speech:
+            heard = self._ssl(speech, sequences) if isinstance(speech, SslSpeech) else self._images(speech.image)
         return Dataset(self.recordings, heard, written, targets.to(self.device))
 
     def _keep(self, key: Any, make: Callable[[], Tensor]) -> Tensor:

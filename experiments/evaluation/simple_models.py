@@ -19,7 +19,7 @@ from search_spaces.genotype import OUTPUTS
 
 
 def _terms(text: str) -> list[str]:
-    """Words and pause marks, singly and in pairs, after a start mark that keeps an empty text from being featureless."""
+    """Words and pause marks, singly and in pairs, after a start mark that gives even an empty text a feature."""
     words = ["^", *text.lower().split()]
     return words + [f"{a} {b}" for a, b in zip(words, words[1:], strict=False)]
 

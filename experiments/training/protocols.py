@@ -60,14 +60,14 @@ def parts_of(
 def predictions(
     recordings: Sequence[Recording], task: str, outputs: Sequence[tuple[Part, np.ndarray]], vote: bool = False
 ) -> pd.DataFrame:
-    """A row for each seed and test recording: the mean of its models' outputs, or with ``vote`` their share of votes."""
+    """A row for each seed and test recording: the mean of its models' outputs, or their share of the ``vote``."""
     gathered: dict[tuple[int, int], list[np.ndarray]] = {}
     for part, output in outputs:
         for row, values in zip(part.test, output, strict=True):
             gathered.setdefault((part.seed, row), []).append(values)
     records = []
     for (seed, row), found in sorted(gathered.items()):
-        recording, mean = recordings[row], np.mean(found, 0, dtype=np.float64)
+        recording, mean = recordings[row], np.array(found, np.float64).mean(0)
         if vote and task != "mmse":
             shares = np.eye(len(mean))[np.argmax(found, 1)].mean(0)
             mean = shares + 1e-6 * (mean - shares)  # a tie goes to the higher mean probability

@@ -48,8 +48,8 @@ def retrain(
                 advance(training.epochs - len(fit.history))
                 if keep_weights:
                     save_tensors(folder / "weights" / f"{part.name}.safetensors", trainer.model.state_dict())
-                outputs = {name: trainer.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
-                write_json(path, {"history": fit.history, **outputs, "layers": _layer_weights(trainer, part)})
+                found = {name: trainer.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
+                write_json(path, {"history": fit.history, **found, "layers": _layer_weights(trainer, part)})
                 checkpoint.unlink(missing_ok=True)
     done = [(part, json.loads(path.read_bytes())) for part, path in zip(parts, paths, strict=True)]
     outputs = [(part, np.array(result["test"])) for part, result in done]

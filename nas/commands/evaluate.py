@@ -66,8 +66,8 @@ def run(
         features, frames, winners = Features(recordings, runtime.device), [], []
         seconds = Trials(plan, features, outer[0].train, folder, runtime).seconds(plan.settings)
         say(
-            f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} searches, "
-            "before pruning."
+            f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
+            "searches, before pruning."
         )
         for n, part in enumerate(outer, 1):
             place, title = folder / "folds" / part.name, f"Outer fold {n} of {len(outer)}"

@@ -62,7 +62,6 @@ def run(plan: Plan, data: Path | None, out: Path | None, device: str, extras: fr
 
     from experiments.data.dataset import Features
     from experiments.training.runtime import choose_runtime
-    from nas.plots import plot_run
     from nas.searching import alpha_movement, brief, fetch_models, search
 
     runtime = choose_runtime(device, extras)
@@ -73,11 +72,14 @@ def run(plan: Plan, data: Path | None, out: Path | None, device: str, extras: fr
         genotype = search(plan, features, np.arange(len(sample.train)), folder, runtime, data)
         if out is None:
             _hand_over(folder)
+        from nas.plots import plot_run  # only now, as matplotlib would delay the first step
+
         plot_run(folder)
 
     origin = genotype.provenance
     print(
-        f"Best of {origin.trials} trials on {sample.name}: trial {origin.trial}, validation loss {origin.valid_loss:.4f}"
+        f"Best of {origin.trials} trials on {sample.name}: trial {origin.trial}, "
+        f"validation loss {origin.valid_loss:.4f}"
     )
     print(*filter(None, [brief(origin.search["chosen"]), alpha_movement(genotype)]), sep="\n")
     print(f"Genotype, trials and plots: {folder}")

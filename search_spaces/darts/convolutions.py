@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from search_spaces.darts.layout import CONVOLUTIONS, EPS, MOMENTUM, Layout, Term
+from search_spaces.darts.operations import has_kernels
 
 
 class Convolutions(nn.Module):
@@ -34,8 +35,8 @@ class Convolutions(nn.Module):
     def forward(self, states: Sequence[Tensor], weights: Tensor) -> Tensor:
         """``weights`` has an entry for each of ``layout.terms``."""
         inputs = [states[source] for source in self.layout.sources]
-        if inputs[0].is_cpu and inputs[0].dtype == torch.float32 and self.taps.shape[1] % 8 == 0:
-            from search_spaces.darts.fused import FusedConvolutions  # numba is slow to import and idle on a GPU
+        if has_kernels(inputs[0]):
+            from search_spaces.darts.fused import FusedConvolutions
 
             parameters = self.taps, self.matrices, self.affine
             return FusedConvolutions.apply(self.layout, self.training, self.running, weights, *parameters, *inputs)

@@ -1,4 +1,4 @@
-"""The CPU path of ``Convolutions``: one autograd node, and a few kernel calls, for all that enters a cell's node."""
+"""The CPU kernels as autograd functions: one for all the convolutions that enter a node, and one for batch norm."""
 
 from typing import Any
 
@@ -8,12 +8,17 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from search_spaces.darts import kernels
-from search_spaces.darts.layout import EPS, MOMENTUM, Layout
+from search_spaces.darts import kernels, norm_kernels
+from search_spaces.darts.layout import Layout
 
 
 def _channels_last(x: Tensor) -> np.ndarray:
-    return x.detach().permute(0, 2, 3, 1).contiguous().numpy()
+    """[batch, c, h, w] as [1, batch, h, w, c]."""
+    return np.ascontiguousarray(x.detach().numpy().transpose(0, 2, 3, 1))[None]
+
+
+def _channels_first(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array[0].transpose(0, 3, 1, 2))
 
 
 def _empty(*shape: int) -> np.ndarray:
@@ -22,11 +27,63 @@ def _empty(*shape: int) -> np.ndarray:
 
 def _threads(images: int) -> int:
     wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    numba.set_num_threads(threads)
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    if numba.get_num_threads() != threads:
+        numba.set_num_threads(threads)
     if torch.get_num_threads() != wanted:  # the two share OpenMP, whose thread count numba resets as it starts
         torch.set_num_threads(wanted)
     return min(threads, images)
+
+
+class _Norms:
+    """The batch norms of y [unit, image, h, w, c]. ``affine`` and ``running`` are pairs of [unit, c]."""
+
+    def __init__(self, shape: tuple[int, ...], affine: Any, running: Any, training: bool) -> None:
+        units, images, height, width, channels = shape
+        self.running, self.training, self.count = running, training, images * height * width
+        self.moments = np.empty((units, images, 2, channels), np.float32)
+        self.state = np.zeros((norm_kernels.FIELDS, units, channels), np.float32)
+        self.state[norm_kernels.GAIN] = 1
+        if affine is not None:
+            self.state[norm_kernels.GAIN], self.state[norm_kernels.BIAS] = affine
+        self.scale, self.shift = self.state[norm_kernels.SCALE], self.state[norm_kernels.SHIFT]
+
+    def fit(self, first: int, last: int) -> None:
+        norm_kernels.fit(self.state, self.moments, *self.running, first, last, self.count, self.training)
+
+    def backward(self, terms: np.ndarray, g: np.ndarray, y: np.ndarray, first: int, weights: np.ndarray) -> np.ndarray:
+        """For the units from ``first``, one for each weight, fill in ``terms``. Returns the weights' gradient."""
+        rows = slice(first, first + len(weights))
+        norm_kernels.correlate(self.moments[rows], g, y[rows], self.state[norm_kernels.MEAN, rows])
+        return norm_kernels.differentiate(terms, self.state, self.moments, weights, first, self.count, self.training)
+
+    def affine_gradient(self) -> Tensor:
+        return torch.tensor(self.state[norm_kernels.DGAIN :])
+
+
+class FusedNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gain: Any, bias: Any, mean: Tensor, variance: Tensor, training: bool) -> Tensor:
+        y, affine = _channels_last(x), None if gain is None else (gain.detach().numpy(), bias.detach().numpy())
+        ctx.norms = norms = _Norms(y.shape, affine, (mean.numpy()[None], variance.numpy()[None]), training)
+        _threads(len(x))
+        if training:
+            norm_kernels.measure(norms.moments[0], y[0])
+        norms.fit(0, 1)
+        out = torch.empty(x.shape, memory_format=torch.channels_last)
+        norm_kernels.combine(_channels_last(out), y, norms.state, np.ones(1, np.float32), 0)
+        ctx.save_for_backward(x)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        g, y = _channels_last(gradient), _channels_last(ctx.saved_tensors[0])
+        dy, terms = _empty(*y.shape), np.empty((1, 3, y.shape[-1]), np.float32)
+        ctx.norms.backward(terms, g, y, 0, np.ones(1, np.float32))
+        norm_kernels.unnormalize(dy[0], g[0], y[0], terms[0])
+        daffine = ctx.norms.affine_gradient()[:, 0] if ctx.needs_input_grad[1] else (None, None)
+        return _channels_first(dy), *daffine, None, None, None
 
 
 class FusedConvolutions(torch.autograd.Function):
@@ -42,87 +99,46 @@ class FusedConvolutions(torch.autograd.Function):
         affine: Tensor | None,
         *inputs: Tensor,
     ) -> Tensor:
-        xs = [_channels_last(x)[None] for x in inputs]
+        xs = list(map(_channels_last, inputs))
         _, images, height, width, channels = xs[0].shape
         stride, threads, units = layout.tables[0][0], _threads(images), len(matrices)
         y = _empty(units, images, -(-height // stride), -(-width // stride), channels)
-        moments = _empty(units, images, 2, channels)
-        mean, variance = kept = running.numpy() if not training else _empty(2, units, channels)
-        one, zero = np.ones((units, channels), np.float32), np.zeros((units, channels), np.float32)
-        gain, bias = (one, zero) if affine is None else affine.detach().numpy()
-        inverse, scale, shift = _empty(3, units, channels)
+        norms = _Norms(y.shape, None if affine is None else affine.detach().numpy(), running.numpy(), training)
+        one, zero = np.ones((1, channels), np.float32), np.zeros((1, channels), np.float32)
         parameters = taps.detach().numpy(), matrices.detach().numpy()
-
-        def normalize(rows: slice) -> None:
-            if training:
-                means = moments[rows, :, 0]
-                mean[rows] = means.mean(1)
-                variance[rows] = (moments[rows, :, 1] + np.square(means - mean[rows, None])).mean(1)
-            inverse[rows] = 1 / np.sqrt(variance[rows] + EPS)
-            scale[rows] = gain[rows] * inverse[rows]
-            shift[rows] = bias[rows] - mean[rows] * scale[rows]
-
         for x, (stride, table) in zip(xs, layout.tables, strict=True):
-            kernels.forward(y, moments, x, one, zero, table, *parameters, stride, threads)
-        inner, last = slice(layout.inner), slice(layout.inner, None)
+            kernels.forward(y, norms.moments, x, one, zero, table, *parameters, stride, threads)
         if layout.inner:
-            normalize(inner)
-            kernels.forward(y, moments, y, scale, shift, layout.second, *parameters, 1, threads)
-        normalize(last)
-        if training:
-            count = y[0].size // channels
-            unbiased = np.array([1, count / max(count - 1, 1)], np.float32)[:, None, None]
-            running.lerp_(torch.from_numpy(kept * unbiased), MOMENTUM)
-
-        w = weights.detach().numpy()[:, None]
+            norms.fit(0, layout.inner)
+            kernels.forward(y, norms.moments, y, norms.scale, norms.shift, layout.second, *parameters, 1, threads)
+        norms.fit(layout.inner, units)
         out = torch.empty((images, channels, *y.shape[2:4]), memory_format=torch.channels_last)
-        kernels.combine(_channels_last(out), y[last], w * scale[last], (w * shift[last]).sum(0))
+        norm_kernels.combine(_channels_last(out), y, norms.state, weights.detach().numpy(), layout.inner)
         ctx.save_for_backward(torch.from_numpy(y), weights, taps, matrices, *inputs)
-        ctx.layout, ctx.training, ctx.norm = layout, training, (mean, inverse, scale, shift, gain, bias)
+        ctx.layout, ctx.norms, ctx.identity = layout, norms, (one, zero)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         y, weights, taps, matrices = (tensor.detach().numpy() for tensor in ctx.saved_tensors[:4])
-        xs = [_channels_last(x)[None] for x in ctx.saved_tensors[4:]]
-        layout, (mean, inverse, scale, shift, gain, bias) = ctx.layout, ctx.norm
+        xs, layout, norms = list(map(_channels_last, ctx.saved_tensors[4:])), ctx.layout, ctx.norms
         units, images, _, _, channels = y.shape
         threads, learns = _threads(images), ctx.needs_input_grad[4]
-        dtaps = np.zeros((threads, len(taps) * learns, channels), np.float32)
-        dmatrices = np.zeros((threads, units * learns, channels, channels), np.float32)
-        parameters = taps, np.ascontiguousarray(matrices.transpose(0, 2, 1))
-        daffine, terms = _empty(2, units, channels), np.zeros((units, 3, channels), np.float32)
-
-        def unnormalize(rows: slice, g: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
-            sums = _empty(len(y[rows]), images, 2, channels)
-            kernels.correlate(sums, g, y[rows], mean[rows])
-            plain, product = sums.sum(1).swapaxes(0, 1)
-            product *= inverse[rows]
-            daffine[0, rows], daffine[1, rows] = weight * product, weight * plain
-            terms[rows, 0] = weight * scale[rows]
-            if ctx.training:
-                share = terms[rows, 0] * (-channels / y[0].size)
-                terms[rows, 1] = share * product * inverse[rows]
-                terms[rows, 2] = share * plain - terms[rows, 1] * mean[rows]
-            return plain, product
-
-        inner, last = slice(layout.inner), slice(layout.inner, None)
+        dtaps = torch.zeros(threads, len(taps) * learns, channels)
+        dmatrices = torch.zeros(threads, units * learns, channels, channels)
+        parameters = taps, torch.from_numpy(matrices).mT.contiguous().numpy()
         # The gradients of the inner units' outputs, then the node's own, which all other units share.
-        g = _empty(layout.inner + 1, *y.shape[1:])
-        torch.from_numpy(g[-1]).copy_(gradient.permute(0, 2, 3, 1))
-        plain, product = unnormalize(last, g[-1:], weights[:, None])
-        dweights = (gain[last] * product + bias[last] * plain).sum(1)
+        g, terms = _empty(layout.inner + 1, *y.shape[1:]), np.empty((units, 3, channels), np.float32)
+        g[-1:] = _channels_last(gradient)
+        shared = dtaps.numpy(), dmatrices.numpy(), g, terms, y
+        dweights = norms.backward(terms, g[-1:], y, layout.inner, weights)
         if layout.inner:
-            kernels.backward(g, dtaps, dmatrices, g, terms, y, y, scale, shift, layout.second, *parameters, 1)
-            unnormalize(inner, g[inner], 1)
-
-        dxs = [torch.empty(x.shape) for x in xs]
-        one, zero = np.ones((1, channels), np.float32), np.zeros((1, channels), np.float32)
+            kernels.backward(g, *shared, y, norms.scale, norms.shift, layout.second, *parameters, 1)
+            norms.backward(terms, g, y, 0, np.ones(layout.inner, np.float32))
+        dxs = [_empty(*x.shape) for x in xs]
         for dx, x, (stride, table) in zip(dxs, xs, layout.tables, strict=True):
-            kernels.backward(dx.numpy(), dtaps, dmatrices, g, terms, y, x, one, zero, table, *parameters, stride)
-        arrays = dweights, dtaps.sum(0), dmatrices.sum(0), daffine
-        wanted = [
-            torch.from_numpy(a) if need else None for a, need in zip(arrays, ctx.needs_input_grad[3:7], strict=True)
-        ]
-        return None, None, None, *wanted, *(dx[0].permute(0, 3, 1, 2) for dx in dxs)
+            kernels.backward(dx, *shared, x, *ctx.identity, table, *parameters, stride)
+        dparameters = (dtaps.sum(0), dmatrices.sum(0)) if learns else (None, None)
+        daffine = norms.affine_gradient() if ctx.needs_input_grad[6] else None
+        return None, None, None, torch.from_numpy(dweights), *dparameters, daffine, *map(_channels_first, dxs)

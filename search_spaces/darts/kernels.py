@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit, prange
 from numpy import ndarray as Array
 
+from search_spaces.darts.norm_kernels import image_gradient, image_moments
 from search_spaces.darts.simd import LANES, if_greater, load, splat, store, tile
 
 PAD = 4  # what the widest kernel, 5x5 dilated by 2, reaches past the border
@@ -99,21 +100,6 @@ def _add(total: Array, part: Array, first: int, last: int) -> None:
         store(total, at, load(total, at) + load(part, at))
 
 
-@njit(cache=True)
-def _moments(out: Array, y: Array) -> None:
-    """Each channel's mean, and its variance, summed about the first pixel so that a large mean cannot cancel it."""
-    channels = y.shape[-1]
-    share = splat(channels / y.size)
-    for c in range(0, channels, LANES):
-        origin, total, squares = load(y, c), splat(0.0), splat(0.0)
-        for at in range(c, y.size, channels):
-            value = load(y, at) - origin
-            total, squares = total + value, squares + value * value
-        mean = total * share
-        store(out, c, origin + mean)
-        store(out, channels + c, squares * share - mean * mean)
-
-
 @njit(cache=True, parallel=True)
 def forward(
     y: Array,
@@ -140,23 +126,13 @@ def forward(
                     _rectify(padded, x[source, image], scale[source], shift[source])
                 _depthwise(filtered, padded, taps, first, k, dilation, stride)
                 _pointwise(y[unit, image], filtered, matrices[unit])
-                _moments(moments[unit, image], y[unit, image])
+                image_moments(moments[unit, image], y[unit, image])
 
 
 @njit(cache=True)
 def _clear(array: Array) -> None:
     for at in range(0, array.size, LANES):
         store(array, at, splat(0.0))
-
-
-@njit(cache=True)
-def _unnormalize(out: Array, g: Array, y: Array, terms: Array) -> None:
-    """Batch norm's backward pass, which is affine in g and y once its sums are known."""
-    channels = y.shape[-1]
-    for c in range(0, channels, LANES):
-        a, b, constant = load(terms, c), load(terms, channels + c), load(terms, 2 * channels + c)
-        for at in range(c, y.size, channels):
-            store(out, at, load(g, at) * a + (load(y, at) * b + constant))
 
 
 @njit(cache=True)
@@ -210,7 +186,7 @@ def _backward(
             fresh = n == 0 or source != table[n - 1, 1]
             if fresh:
                 _rectify(padded, x[source, image], scale[source], shift[source])
-            _unnormalize(dy, g[min(unit, len(g) - 1), image], y[unit, image], terms[unit])
+            image_gradient(dy, g[min(unit, len(g) - 1), image], y[unit, image], terms[unit])
             if dtaps.size:
                 # Computing the depthwise output again is cheaper than having kept it.
                 _depthwise(filtered, padded, taps, first, k, dilation, stride)
@@ -252,33 +228,3 @@ def backward(
         _backward(
             dx, dtaps[thread], dmatrices[thread], g, terms, y, x, scale, shift, table, taps, matrices, stride, mine
         )
-
-
-@njit(cache=True, parallel=True)
-def correlate(sums: Array, g: Array, y: Array, mean: Array) -> None:
-    """sums [unit, image, 2, c] = the sums of g and of g (y - mean). A single g serves every unit."""
-    units, images, height, width, channels = y.shape
-    size = height * width * channels
-    for image in prange(images):
-        for unit in range(units):
-            left, right = (min(unit, len(g) - 1) * images + image) * size, (unit * images + image) * size
-            for c in range(0, channels, LANES):
-                centre, plain, product = load(mean, unit * channels + c), splat(0.0), splat(0.0)
-                for at in range(c, size, channels):
-                    value = load(g, left + at)
-                    plain, product = plain + value, product + value * (load(y, right + at) - centre)
-                store(sums, (unit * images + image) * 2 * channels + c, plain)
-                store(sums, ((unit * images + image) * 2 + 1) * channels + c, product)
-
-
-@njit(cache=True, parallel=True)
-def combine(out: Array, y: Array, scale: Array, shift: Array) -> None:
-    """out = shift + the sum over units of scale y."""
-    units, images, height, width, channels = y.shape
-    size = height * width * channels
-    for image in prange(images):
-        for unit in range(units):
-            for c in range(0, channels, LANES):
-                a, b = load(scale, unit * channels + c), load(shift, c)
-                for at in range(image * size + c, (image + 1) * size, channels):
-                    store(out, at, load(y, unit * images * size + at) * a + (load(out, at) if unit else b))

@@ -1,4 +1,4 @@
-"""A stack of cells: mixed ones in the supernet, fixed ones in the network derived from it. Equations are DARTS-BERT's."""
+"""A stack of cells: mixed ones in the supernet, fixed ones in a derived network. Equations are DARTS-BERT's."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.layout import CONVOLUTIONS, Term
-from search_spaces.darts.operations import POOLS, FactorizedReduce, relu_conv_bn, stems
+from search_spaces.darts.operations import POOLS, BatchNorm, FactorizedReduce, relu_conv_bn, stems
 from search_spaces.genotype import EDGES, NODES, OPERATIONS, Cells
 
 _SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for name in POOLS]
@@ -71,7 +71,7 @@ class Shortcuts(nn.Module):
     def __init__(self, channels: int, stride: int, edges: int) -> None:
         super().__init__()
         self.pools = nn.ModuleList(
-            nn.Sequential(pool(stride), nn.BatchNorm2d(channels, affine=False)) for pool in POOLS.values()
+            nn.Sequential(pool(stride), BatchNorm(channels, affine=False)) for pool in POOLS.values()
         )
         self.reductions = nn.ModuleList(
             FactorizedReduce(channels, channels, False) for _ in range(edges * (stride == 2))

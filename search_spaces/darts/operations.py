@@ -11,8 +11,21 @@ POOLS: dict[str, Callable[[int], nn.Module]] = {
 }
 
 
+def has_kernels(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32 and x.shape[1] % 8 == 0
+
+
+class BatchNorm(nn.BatchNorm2d):
+    def forward(self, x: Tensor) -> Tensor:
+        if not has_kernels(x):
+            return super().forward(x)
+        from search_spaces.darts.fused import FusedNorm  # numba is slow to import, and idle on a GPU
+
+        return FusedNorm.apply(x, self.weight, self.bias, self.running_mean, self.running_var, self.training)
+
+
 def relu_conv_bn(inputs: int, outputs: int, affine: bool) -> nn.Module:
-    return nn.Sequential(nn.ReLU(), nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs, affine=affine))
+    return nn.Sequential(nn.ReLU(), nn.Conv2d(inputs, outputs, 1, bias=False), BatchNorm(outputs, affine=affine))
 
 
 class FactorizedReduce(nn.Module):
@@ -21,7 +34,7 @@ class FactorizedReduce(nn.Module):
     def __init__(self, inputs: int, outputs: int, affine: bool) -> None:
         super().__init__()
         self.even, self.odd = (nn.Conv2d(inputs, outputs // 2, 1, bias=False) for _ in range(2))
-        self.norm = nn.BatchNorm2d(outputs, affine=affine)
+        self.norm = BatchNorm(outputs, affine=affine)
 
     def forward(self, x: Tensor) -> Tensor:
         halves = self.even(x[:, :, ::2, ::2].relu()), self.odd(x[:, :, 1::2, 1::2].relu())
@@ -32,7 +45,7 @@ def stems(channels: int) -> tuple[nn.Module, nn.Module]:
     """The stem of DARTS's ImageNet network, as its stride-4 and stride-8 parts."""
 
     def halve(inputs: int, outputs: int) -> list[nn.Module]:
-        return [nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs)]
+        return [nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), BatchNorm(outputs)]
 
     first = nn.Sequential(*halve(3, channels // 2), nn.ReLU(inplace=True), *halve(channels // 2, channels))
     return first, nn.Sequential(nn.ReLU(), *halve(channels, channels))

@@ -87,6 +87,7 @@ def nni_network(shape):
 
 
 def nni_search(clock, device, shape, channels_last=False):
+    warnings.simplefilter("ignore")
     import pytorch_lightning as pl
     from nni.nas.evaluator.pytorch import Classification, DataLoader
     from nni.nas.execution import SequentialExecutionEngine
@@ -105,8 +106,7 @@ def nni_search(clock, device, shape, channels_last=False):
             clock.stop()
 
     logging.disable(logging.CRITICAL)
-    warnings.simplefilter("ignore")
-    os.chdir(tempfile.mkdtemp())
+    os.chdir(os.environ["BENCHMARK_SCRATCH"])
     images, labels = _inputs(shape, "cpu")
     pairs = torch.utils.data.TensorDataset(images, labels)
 
@@ -146,6 +146,7 @@ def _update(loss, optimizer, weights):
 
 
 def nni_fixed(clock, device, shape):
+    warnings.simplefilter("ignore")
     model = nni_network(shape)
     model.classifier = nn.Linear(model.classifier.in_features, 2)
     weights, (images, labels) = list(model.to(device).parameters()), _inputs(shape, device)

@@ -250,7 +250,8 @@ def test_bad_data_is_refused_before_anything_is_written(cells, tiny_manifest, tm
     [["--help"], ["search", "--set", "a=1"], ["retrain", "absent.json"], ["reproduce", "tsac-att", "--table", "1"]],
 )
 def test_help_and_refusals_load_no_heavy_library(words):
-    script = f"import sys, nas.cli\ntry: nas.cli.main({words})\nfinally: print({{'torch', 'pandas', 'numpy'}} & set(sys.modules))"
+    heavy = {"torch", "pandas", "numpy"}
+    script = f"import sys, nas.cli\ntry: nas.cli.main({words})\nfinally: print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT).stdout.endswith(
         "set()\n"
     )

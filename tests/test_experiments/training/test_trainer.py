@@ -128,6 +128,13 @@ def test_standardisation_is_fitted_to_the_training_rows_alone(start, ssl, record
         )
 
 
+def test_augmenting_changes_the_batch_and_never_the_dataset(start):
+    data = start(CELLS).data
+    before = data.batch(TRAIN).speech.clone()
+    assert not any(map(torch.equal, data.batch(TRAIN, augment=True).speech, before))
+    assert torch.equal(data.batch(TRAIN).speech, before)
+
+
 def test_the_model_ends_at_its_best_epoch_and_stops_on_patience(start):
     trainer = start({"modalities": "text", "training.epochs": 60, "training.patience": 3, "training.rate": 0.1})
     fit = trainer.fit(VALID)
