@@ -5,7 +5,7 @@ from typing import Any
 
 from experiments.settings import Settings
 from search_spaces.genotype import unknown
-from search_spaces.spaces import Space
+from search_spaces.spaces import Range, Space
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Preset:
 _DARTS = {
     "search.trials": 24,
     "search.epochs": 40,
+    "search.alpha_rate": 2e-2,
     "text.pooling": "cls",
     "training.epochs": 40,
     "training.rate": 3e-3,
@@ -48,8 +49,15 @@ PRESETS: dict[str, Preset] = {
     "darts-practical": Preset("darts_speech", _DARTS),
     "darts-demo": Preset(
         "darts_speech",
-        _DARTS | {"search.trials": 6, "search.epochs": 20, "speech.depth": 4, "training.epochs": 25},
-        dimensions={"speech.depth": (4, 6)},
+        _DARTS
+        | {
+            "search.trials": 6,
+            "search.epochs": 20,
+            "search.alpha_rate": 4e-2,
+            "speech.depth": 4,
+            "training.epochs": 25,
+        },
+        dimensions={"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)},
     ),
     "fusion-practical": Preset("fusion", _FUSION),
     "fusion-demo": Preset("fusion", _FUSION | {"speech.model": "facebook/wav2vec2-base-960h", "search.trials": 20}),
@@ -73,6 +81,7 @@ PRESETS: dict[str, Preset] = {
             "training.epochs": 50,
             "training.seeds": 5,
             "search.epochs": 50,
+            "search.settle": 0,
             "search.sampler": "random",
         },
         ours={

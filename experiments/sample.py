@@ -7,13 +7,12 @@ from pathlib import Path
 from experiments.console import say
 from experiments.data import cache
 from experiments.data.corpus import load_corpus
+from experiments.data.leaks import speakers_among
 from experiments.data.listing import some
 from experiments.data.recording import Recording
 from experiments.data.splits import check_learnable, target, with_test_split
 from experiments.settings import Settings
 from search_spaces.errors import InputError
-
-MARK_LENGTH = 12  # of the digests that a genotype keeps
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Sample:
 
 def marks(recordings: Sequence[Recording]) -> tuple[str, ...]:
     """What lets a later run recognise these recordings, without naming anyone."""
-    return tuple(sorted({recording.digest[:MARK_LENGTH] for recording in recordings}))
+    return tuple(sorted({recording.digest for recording in recordings}))
 
 
 def fingerprint(recordings: Sequence[Recording], task: str) -> str:
@@ -54,8 +53,7 @@ def load_sample(
     for note in corpus.notes:
         say(note)
     recordings, source, task = list(corpus.recordings), path or corpus.name, settings.task
-    known = set(searched)
-    seen = {r.speaker for r in recordings if r.digest[:MARK_LENGTH] in known}
+    seen = speakers_among(recordings, searched, by_sound=settings.data.duplicates == "sound")
     own_split = any(r.split == "test" for r in recordings)
     if not own_split:
         recordings = with_test_split(recordings, settings.data, seen)

@@ -36,6 +36,7 @@ class Search(Spec):
     folds: int = Field(default=5, ge=2, le=100)  # that rank a trial without a supernet
     epochs: int = Field(default=40, ge=1, le=10_000)  # this and the rest are the supernet's
     strategy: Literal["darts", "darts2"] = "darts"
+    settle: float = Field(default=0.5, ge=0, lt=1)  # the share of its epochs that are too early to be the best
     alpha_rate: Rate = 1e-2
     alpha_decay: float = Field(default=1e-3, ge=0, le=100)
 
@@ -135,7 +136,7 @@ def parse_changes(pairs: list[str] | None) -> dict[str, Any]:
     return changes
 
 
-_SUPERNET = ("search.epochs", "search.strategy", "search.alpha_rate", "search.alpha_decay")
+_SUPERNET = ("search.epochs", "search.settle", "search.strategy", "search.alpha_rate", "search.alpha_decay")
 # key: the setting that decides whether it has an effect, and the values at which it has
 _NEEDS: dict[str, tuple[str, tuple[Any, ...]]] = {
     "speech.last_layers": ("speech.layer_mix", ("last",)),

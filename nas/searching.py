@@ -18,7 +18,6 @@ from nas.plan import Plan
 from nas.study import run_study
 from nas.trials import Trials, trial_folder
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.speech_stack import speech_config
 from search_spaces.genotype import FORMAT, OPERATIONS, Genotype, Provenance, SslSpeech
 
 
@@ -28,14 +27,15 @@ def brief(values: dict[str, Any]) -> str:
     )
 
 
-def fetch_models(plan: Plan) -> None:
-    """Fail now, and not in some later trial, if a model cannot be had."""
-    if isinstance(plan.settings.speech, SslSpeech) and not plan.idle("speech.model"):
-        for model in plan.values("speech.model"):
-            speech_config(model)
-    if not plan.idle("text.model"):
-        for model in plan.values("text.model"):
-            pretrained.config(model, "--text-model")
+def fetch_models(plan: Plan) -> dict[str, str]:
+    """Every model's revision. If one cannot be had, this fails now and not in some later trial."""
+    names = ["speech", "text"] if isinstance(plan.settings.speech, SslSpeech) else ["text"]
+    return {
+        f"revision of {model}": pretrained.revision(model, f"--{name}-model")
+        for name in names
+        if not plan.idle(f"{name}.model")
+        for model in plan.values(f"{name}.model")
+    }
 
 
 def revisions(settings: Settings) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from optuna import TrialPruned
 
 from experiments.data import cache
 from experiments.data.dataset import Features
@@ -14,7 +15,7 @@ from experiments.data.splits import folds, hold_out
 from experiments.files import write_json, write_text
 from experiments.settings import Settings
 from experiments.training.runtime import Runtime
-from experiments.training.trainer import Epoch, Fit, Trainer
+from experiments.training.trainer import Epoch, Fit, Trainer, Untrainable
 from nas.plan import Plan
 from nas.strategies import STRATEGIES, FirstOrder
 from search_spaces.darts.derivation import derive
@@ -57,37 +58,41 @@ class Trials:
 
     def __call__(self, settings: Settings, number: int, report: Report) -> float:
         folder, history, losses = trial_folder(self.folder, number), list[Epoch](), []
-        finished = True
         try:
             for fold in range(len(self.splits)):
                 losses.append(self._fold(settings, fold, folder, history, report))
                 if fold + 1 < len(self.splits):
                     report(fold, float(np.mean(losses)))
-            return float(np.mean(losses))
-        except (KeyboardInterrupt, OSError):
-            finished = False
+        except (TrialPruned, Untrainable):  # after anything else the trial will resume, and needs its checkpoints
+            _finish(folder, history)
             raise
-        finally:
-            if finished:
-                if history:
-                    write_text(folder / "history.csv", pd.DataFrame(history).to_csv(index=False))
-                shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+        _finish(folder, history)
+        return float(np.mean(losses))
 
     def _fold(self, settings: Settings, fold: int, folder: Path, history: list[Epoch], report: Report) -> float:
         trainer, hook = self._start(settings, fold)
         epochs, share = trainer.training.epochs, 1 / (trainer.training.epochs * len(self.splits))
+        # The loss is often lowest before the alphas have moved, and cells derived then would be a random draw.
+        early = int(settings.search.settle * epochs) if hook else 0
 
         def on_epoch(row: Epoch) -> None:
             history.append({"fold": fold, **row})
             self.advance(share)
-            if hook and epochs / 3 <= row["epoch"] < epochs:
-                report(row["epoch"], Fit(history).best["valid_loss"])
+            if hook and max(early, epochs // 3) < row["epoch"] < epochs:
+                report(row["epoch"], Fit(history[early:]).best["valid_loss"])
 
         fit = trainer.fit(self.splits[fold][1], hook, on_epoch, folder / "checkpoints" / f"fold{fold}.safetensors")
         self.advance(share * (epochs - len(fit.history)))
+        best = Fit(fit.history[early:]).best
         if hook:
-            _write_cells(folder, hook.trace, fit.best["epoch"])
-        return float(fit.best["valid_loss"])
+            _write_cells(folder, hook.trace, best["epoch"])
+        return float(best["valid_loss"])
+
+
+def _finish(folder: Path, history: list[Epoch]) -> None:
+    if history:
+        write_text(folder / "history.csv", pd.DataFrame(history).to_csv(index=False))
+    shutil.rmtree(folder / "checkpoints", ignore_errors=True)
 
 
 def _write_cells(folder: Path, trace: Sequence[torch.Tensor], best: int) -> None:

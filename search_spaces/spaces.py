@@ -36,7 +36,7 @@ SPACES: dict[str, Space] = {
         "fusion.operator": ("concat", "tucker", "mfb", "mfh", "block"),
         "fusion.width": (16, 32, 64),
         "training.rate": Range(low=1e-3, high=8e-3, log=True),
-        "search.alpha_rate": Range(low=3e-3, high=5e-2, log=True),
+        "search.alpha_rate": Range(low=1e-2, high=5e-2, log=True),
         "training.text_rate": Range(low=5e-6, high=5e-5, log=True),
         "training.weight_decay": Range(low=1e-5, high=1e-2, log=True),
     },

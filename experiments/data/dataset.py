@@ -70,6 +70,7 @@ class Features:
         self.recordings, self.device = recordings, device
         self._kept: dict[Any, Any] = {}
         self._frames_key: Any = None
+        self._room = FRAME_BYTES
         self._frames: dict[int, list[Tensor]] = {}
 
     def dataset(self, architecture: Architecture) -> Dataset:

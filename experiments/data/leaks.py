@@ -1,7 +1,7 @@
 """The same person or the same recording under two names, or on both sides of the split."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from experiments.data.fingerprints import VERSION, matches
 from experiments.data.listing import Listing, some
 from experiments.data.reading import folded
 from experiments.data.recording import Recording
+from experiments.data.survey import remembered
 
 LEAST_WORDS = 20  # two people may well say the same few words
 
@@ -49,6 +50,16 @@ def separate(recordings: list[Recording], prints: Mapping[str, np.ndarray], list
         clash = " Their labels differ." if {a.label, b.label} == {0, 1} else ""
         listing.notes.append(f"{a.id} and {b.id} are the same recording ({how}) and count as one speaker.{clash}")
     return [replace(one, speaker=people[root(_person(one))][0].speaker) for one in recordings]
+
+
+def speakers_among(recordings: Sequence[Recording], digests: Collection[str], by_sound: bool) -> set[str]:
+    """The speakers of ``recordings`` who are in the files ``digests``, as they are or in another form."""
+    known, here = set(digests), {one.digest for one in recordings}
+    if by_sound and (elsewhere := remembered(sorted(known - here))):
+        sounds = elsewhere + remembered(sorted(here - known))
+        pairs = map(sorted, matches([sound.peaks for sound in sounds]))
+        known |= {sounds[b].digest for a, b in pairs if a < len(elsewhere)}
+    return {one.speaker for one in recordings if one.digest in known}
 
 
 def _person(recording: Recording) -> tuple[str, str | None]:

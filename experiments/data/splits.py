@@ -60,12 +60,17 @@ def folds(
 
 
 def with_test_split(recordings: Sequence[Recording], options: DataOptions, seen: set[str]) -> list[Recording]:
-    """Give a corpus without a split one: the speakers not ``seen`` by a search of it, or else a seeded share."""
-    held = {r.speaker for r in recordings} - seen
-    if not seen:
+    """Give a corpus without a split one, among the speakers not ``seen`` by a search.
+
+    On the search's own corpus, even one that has grown, that is all of them. Otherwise it is a seeded share.
+    """
+    speakers = {r.speaker for r in recordings}
+    held = speakers - seen
+    if len(held) > len(speakers) * (1 + options.test_fraction) / 2:
         task = "binary" if all(r.label is not None for r in recordings) else "mmse"
-        rows = hold_out(recordings, np.arange(len(recordings)), task, options.test_fraction, options.split_seed)[1]
-        held = {recordings[row].speaker for row in rows}
+        unseen = np.flatnonzero([r.speaker in held for r in recordings])
+        fraction = options.test_fraction * len(speakers) / len(held)
+        held = {recordings[row].speaker for row in hold_out(recordings, unseen, task, fraction, options.split_seed)[1]}
     return [replace(r, split="test" if r.speaker in held else "train") for r in recordings]
 
 

@@ -35,14 +35,27 @@ def survey(paths: Iterable[Path]) -> dict[Path, Sound | InputError]:
     with ThreadPoolExecutor() as pool:
         digests = dict(zip(unique, pool.map(_digest, unique), strict=True))
     found: dict[Path, Sound | InputError] = {p: fault for p, fault in digests.items() if not isinstance(fault, str)}
-    entries = {path: cache.entry("sounds", VERSION, digests[path]) for path in unique if path not in found}
+    entries = {path: _entry(str(digests[path])) for path in unique if path not in found}
     new = [path for path, entry in entries.items() if not entry.exists()]
     faults = over_files("Reading audio", _store, [(path, entries[path]) for path in new], new)
     found |= {path: fault for path, fault in zip(new, faults, strict=True) if fault}
     for path in entries.keys() - found.keys():
-        stored = np.array(cache.load(entries[path]))
-        found[path] = Sound(str(digests[path]), int(stored[0, 0]) / SAMPLE_RATE, stored[1:])
+        found[path] = _read(str(digests[path]))
     return found
+
+
+def remembered(digests: Iterable[str]) -> list[Sound]:
+    """Those of ``digests`` whose files have been surveyed on this machine."""
+    return [_read(digest) for digest in digests if _entry(digest).exists()]
+
+
+def _entry(digest: str) -> Path:
+    return cache.entry("sounds", VERSION, digest)
+
+
+def _read(digest: str) -> Sound:
+    stored = np.array(cache.load(_entry(digest)))
+    return Sound(digest, int(stored[0, 0]) / SAMPLE_RATE, stored[1:])
 
 
 def _digest(path: Path) -> str | InputError:

@@ -59,6 +59,7 @@ def baseline_settings(name: str, settings: Settings, models: dict[str, str], see
     if name in ("darts_v2", "random_cells", "timm"):
         changes |= {"speech.kind": "timm" if name == "timm" else "cells", "modalities": "speech"}
         changes |= {key: value for key, value in settings.flat().items() if key.startswith("speech.image.")}
+        changes |= {"training.rate": 5e-4} if name == "timm" else {}  # its weights are pretrained
     elif name == "bert":
         changes = {"modalities": "text", "text.model": settings.text.model, "text.tuned_layers": "all"}
         changes |= {

@@ -59,8 +59,9 @@ def run(
     ]
     for part in outer:
         splits.check_learnable([recordings[row] for row in part.train], task, f"{sample.name}, outer fold {part.fold}")
-    fetch_models(plan)
-    record = plan.record() | {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
+    record = (
+        plan.record() | fetch_models(plan) | {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
+    )
     whole = Sample(recordings, (), sample.name, sample.synthetic)
     with run_folder(out, "evaluate", whole, record | {"bf16": "bf16" in extras}, growable=["repeats"]) as folder:
         features, frames, winners = Features(recordings, runtime.device), [], []

@@ -20,13 +20,15 @@ PAPERS_OF_SPACE = {"darts_speech": ["darts-bert"], "fusion": ["hubert-mine", "ts
 
 def _settings(genotype: Genotype, data: Path | None, changes: dict[str, Any]) -> Settings:
     origin = genotype.provenance
-    if data and str(data.resolve()) != origin.data:  # where another corpus keeps its files says nothing of this one
+    if elsewhere := data and str(data.resolve()) != origin.data:  # another corpus needs its own options
         options = {key: value for key, value in origin.data_options.items() if key == "audio"}
         genotype = genotype.model_copy(update={"provenance": origin.model_copy(update={"data_options": options})})
     settings = settings_of(genotype).changed(changes, "options")
     if settings.has_supernet:
         raise InputError("options: this genotype has no cells to train. Search for them first.")
     for key in changes:
+        if key in ("data.test_fraction", "data.split_seed") and origin.searched and not elsewhere:
+            raise InputError(f"{key} has no effect, because the search has already set the test speakers aside")
         if reason := "retraining searches nothing" if key.startswith("search.") else idle(key, settings.flat()):
             raise InputError(f"{key} has no effect, because {reason}")
     return settings

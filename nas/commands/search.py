@@ -65,8 +65,11 @@ def run(plan: Plan, data: Path | None, out: Path | None, device: str, extras: fr
     from nas.searching import alpha_movement, brief, fetch_models, search
 
     runtime = choose_runtime(device, extras)
-    fetch_models(plan)
-    record = plan.record() | {"training data": fingerprint(sample.train, plan.settings.task), "bf16": "bf16" in extras}
+    record = (
+        plan.record()
+        | fetch_models(plan)
+        | {"training data": fingerprint(sample.train, plan.settings.task), "bf16": "bf16" in extras}
+    )
     with run_folder(out, "search", sample, record, growable=["search.trials"]) as folder:
         features = Features(sample.train, runtime.device)
         genotype = search(plan, features, np.arange(len(sample.train)), folder, runtime, data)

@@ -135,6 +135,9 @@ class TextBranch(Branch):
 
     def calibrate(self, summary: Tensor) -> None:
         self.standardize.fit(summary)
+        if self.spec.projection:
+            # At unit length. Otherwise hundreds of inputs fit the labels in one epoch, before the cells learn anything.
+            self.standardize.deviation *= summary.shape[1] ** 0.5
 
     def forward(self, inputs: Tensor | Sequence[Tokens]) -> Stream:
         if isinstance(inputs, Tensor):

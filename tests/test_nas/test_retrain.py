@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
+from experiments.data.audio import decode
 from experiments.data.corpus import load_corpus
 from experiments.data.dataset import Features
 from experiments.data.options import DataOptions
@@ -94,6 +95,14 @@ def test_speakers_that_the_search_saw_are_never_tested_on(command, search, manif
         manifest, [row | {"split": "test" if row["id"] in splits["train"][:2] else "train"} for row in rows]
     )
     assert "saw the speakers" in command("retrain", "search/genotype.json", status=2).err
+
+
+def test_a_reencoded_copy_of_a_searched_recording_is_not_tested_on(command, tiny_text, tmp_path):
+    command("search", "--modalities", "text", "--text-model", tiny_text, "--trials", 1, "--epochs", 1)
+    other = tiny.corpus(tmp_path / "other")
+    demo = load_corpus(None, DataOptions(), audio=True, text=True).recordings
+    tiny.write_wav(other.parent / "023.wav", 0.5 * decode(next(r.audio for r in demo if r.split == "train"))[999:])
+    assert "test recordings 023" in command("retrain", "genotype.json", "--data", other, status=2).err
 
 
 def test_without_test_labels_there_are_predictions_and_a_reason(command, search, manifest):
