@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from search_spaces.darts import kernels, norm_kernels
 from search_spaces.darts.layout import Layout
+from search_spaces.simd import use_torchs_threads
 
 
 def _channels_last(x: Tensor) -> np.ndarray:
@@ -23,16 +23,6 @@ def _channels_first(array: np.ndarray) -> Tensor:
 
 def _empty(*shape: int) -> np.ndarray:
     return torch.empty(shape).numpy()  # aligned to cache lines, which NumPy's are not
-
-
-def _threads(images: int) -> int:
-    wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
-    if numba.get_num_threads() != threads:
-        numba.set_num_threads(threads)
-    if torch.get_num_threads() != wanted:  # the two share OpenMP, whose thread count numba resets as it starts
-        torch.set_num_threads(wanted)
-    return min(threads, images)
 
 
 class _Norms:
@@ -66,7 +56,7 @@ class FusedNorm(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, gain: Any, bias: Any, mean: Tensor, variance: Tensor, training: bool) -> Tensor:
         y, affine = _channels_last(x), None if gain is None else (gain.detach().numpy(), bias.detach().numpy())
         ctx.norms = norms = _Norms(y.shape, affine, (mean.numpy()[None], variance.numpy()[None]), training)
-        _threads(len(x))
+        use_torchs_threads()
         if training:
             norm_kernels.measure(norms.moments[0], y[0])
         norms.fit(0, 1)
@@ -101,7 +91,7 @@ class FusedConvolutions(torch.autograd.Function):
     ) -> Tensor:
         xs = list(map(_channels_last, inputs))
         _, images, height, width, channels = xs[0].shape
-        stride, threads, units = layout.tables[0][0], _threads(images), len(matrices)
+        stride, threads, units = layout.tables[0][0], min(use_torchs_threads(), images), len(matrices)
         y = _empty(units, images, -(-height // stride), -(-width // stride), channels)
         norms = _Norms(y.shape, None if affine is None else affine.detach().numpy(), running.numpy(), training)
         one, zero = np.ones((1, channels), np.float32), np.zeros((1, channels), np.float32)
@@ -124,7 +114,7 @@ class FusedConvolutions(torch.autograd.Function):
         y, weights, taps, matrices = (tensor.detach().numpy() for tensor in ctx.saved_tensors[:4])
         xs, layout, norms = list(map(_channels_last, ctx.saved_tensors[4:])), ctx.layout, ctx.norms
         units, images, _, _, channels = y.shape
-        threads, learns = _threads(images), ctx.needs_input_grad[4]
+        threads, learns = min(use_torchs_threads(), images), ctx.needs_input_grad[4]
         dtaps = torch.zeros(threads, len(taps) * learns, channels)
         dmatrices = torch.zeros(threads, units * learns, channels, channels)
         parameters = taps, torch.from_numpy(matrices).mT.contiguous().numpy()

@@ -11,7 +11,7 @@ from numba import njit, prange
 from numpy import ndarray as Array
 
 from search_spaces.darts.norm_kernels import image_gradient, image_moments
-from search_spaces.darts.simd import LANES, if_greater, load, splat, store, tile
+from search_spaces.simd import LANES, add, add_product, if_greater, load, product, splat, store, tile
 
 PAD = 4  # what the widest kernel, 5x5 dilated by 2, reaches past the border
 RUN = 7  # pixels a tile; 224x224 images give maps 28, 14 and 7 wide
@@ -48,9 +48,9 @@ def _depthwise(out: Array, padded: Array, taps: Array, first: int, k: int, dilat
                     (first * channels + c, k * channels, channels),
                 )
                 if whole:
-                    tile(RUN, False, (k, k), out, o, padded, at, taps, bt)
+                    tile(RUN, 1, False, (k, k), out, o, padded, at, taps, bt)
                 else:
-                    tile(1, False, (k, k), out, o, padded, at, taps, bt)
+                    tile(1, 1, False, (k, k), out, o, padded, at, taps, bt)
             column += RUN if whole else 1
 
 
@@ -64,40 +64,9 @@ def _depthwise_gradient(out: Array, padded: Array, g: Array, first: int, k: int,
             o = ((first + row * k) * channels + c, channels)
             at, bt = (start, dilation * channels, stride * line, stride * channels), (c, width * channels, channels)
             if k == 5:
-                tile(5, False, (height, width), out, o, padded, at, g, bt)
+                tile(5, 1, False, (height, width), out, o, padded, at, g, bt)
             else:
-                tile(3, False, (height, width), out, o, padded, at, g, bt)
-
-
-@njit(cache=True)
-def _pointwise(out: Array, x: Array, matrix: Array) -> None:
-    """out = x matrix, pixel by pixel."""
-    inputs, outputs = matrix.shape
-    pixels, pixel = x.size // inputs, 0
-    while pixel < pixels:
-        whole = pixel + RUN <= pixels
-        for c in range(0, outputs, LANES):
-            o, at, bt = (pixel * outputs + c, outputs), (pixel * inputs, inputs, 0, 1), (c, 0, outputs)
-            if whole:
-                tile(RUN, True, (1, inputs), out, o, x, at, matrix, bt)
-            else:
-                tile(1, True, (1, inputs), out, o, x, at, matrix, bt)
-        pixel += RUN if whole else 1
-
-
-@njit(cache=True)
-def _pointwise_gradient(out: Array, x: Array, g: Array) -> None:
-    inputs, outputs = out.shape
-    for row in range(0, inputs, LANES):
-        for c in range(0, outputs, LANES):
-            o, at, bt = (row * outputs + c, outputs), (row, 1, 0, inputs), (c, 0, outputs)
-            tile(LANES, True, (1, x.size // inputs), out, o, x, at, g, bt)
-
-
-@njit(cache=True)
-def _add(total: Array, part: Array, first: int, last: int) -> None:
-    for at in range(first, last, LANES):
-        store(total, at, load(total, at) + load(part, at))
+                tile(3, 1, False, (height, width), out, o, padded, at, g, bt)
 
 
 @njit(cache=True, parallel=True)
@@ -125,7 +94,7 @@ def forward(
                 if n == 0 or source != table[n - 1, 1]:
                     _rectify(padded, x[source, image], scale[source], shift[source])
                 _depthwise(filtered, padded, taps, first, k, dilation, stride)
-                _pointwise(y[unit, image], filtered, matrices[unit])
+                product(y[unit, image], filtered, matrices[unit])
                 image_moments(moments[unit, image], y[unit, image])
 
 
@@ -147,7 +116,7 @@ def _spread(padded: Array, g: Array, stride: int) -> None:
 
 
 @njit(cache=True)
-def _gate(out: Array, g: Array, padded: Array, add: bool) -> None:
+def _gate(out: Array, g: Array, padded: Array, adds: bool) -> None:
     """ReLU's backward pass, written or added to ``out``."""
     height, width, channels = g.shape
     zero = splat(0.0)
@@ -155,7 +124,7 @@ def _gate(out: Array, g: Array, padded: Array, add: bool) -> None:
         start, shift = row * width * channels, ((row + PAD) * padded.shape[1] + PAD - row * width) * channels
         for at in range(start, start + width * channels, LANES):
             value = if_greater(load(padded, at + shift), zero, load(g, at), zero)
-            store(out, at, value + load(out, at) if add else value)
+            store(out, at, value + load(out, at) if adds else value)
 
 
 @njit(cache=True)
@@ -190,12 +159,11 @@ def _backward(
             if dtaps.size:
                 # Computing the depthwise output again is cheaper than having kept it.
                 _depthwise(filtered, padded, taps, first, k, dilation, stride)
-                _pointwise_gradient(part_matrix, filtered, dy)
-                _add(dmatrices[unit], part_matrix, 0, part_matrix.size)
-            _pointwise(filtered, dy, matrices[unit])
+                add_product(dmatrices[unit], part_matrix, filtered, dy)
+            product(filtered, dy, matrices[unit])
             if dtaps.size:
                 _depthwise_gradient(part_taps, padded, filtered, first, k, dilation, stride)
-                _add(dtaps, part_taps, first * channels, (first + k * k) * channels)
+                add(dtaps, part_taps, first * channels, (first + k * k) * channels)
             _spread(spread, filtered, stride)
             _depthwise(ungated, spread, taps, first, k, -dilation, 1)
             _gate(dx[source, image], ungated, padded, not fresh)

@@ -8,7 +8,7 @@ from numba import njit, prange
 from numpy import ndarray as Array
 
 from search_spaces.darts.layout import EPS, MOMENTUM
-from search_spaces.darts.simd import LANES, load, splat, store
+from search_spaces.simd import LANES, load, splat, store
 
 FIELDS = 8
 MEAN, INVERSE, GAIN, BIAS, SCALE, SHIFT, DGAIN, DBIAS = range(FIELDS)  # the norm of y is SCALE y + SHIFT

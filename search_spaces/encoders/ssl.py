@@ -41,6 +41,18 @@ def layer_plan(spec: SslSpeech) -> LayerPlan:
     return LayerPlan(groups, [*((layer,) for group in groups for layer in group if layer < frozen), (frozen,)])
 
 
+class FastAttention(AttentiveStatistics):
+    """The same pooling, by CPU kernels where the frames are frozen."""
+
+    def moments(self, chunks: Sequence[Tensor], matrix: Tensor, bias: Tensor) -> Tensor:
+        fits = matrix.is_cpu and matrix.dtype == torch.float32 and len(matrix) % 8 == matrix.shape[1] % 16 == 0
+        if not fits or any(chunk.requires_grad for chunk in chunks):
+            return super().moments(chunks, matrix, bias)
+        from search_spaces.encoders.attention_kernels import Moments  # numba is slow to import
+
+        return Moments.apply([chunk.contiguous() for chunk in chunks], matrix, bias, self.vector)
+
+
 class SslBranch(Branch):
     """Takes, for each recording, its chunks: samples, or the given sums [sums, frames, width].
 
@@ -53,7 +65,7 @@ class SslBranch(Branch):
         width = frame if spec.pooling in ("mean", "max") else 2 * frame
         super().__init__(width, frame, spec.projection)
         self.spec, self.plan, self.sequences = spec, plan, sequences
-        self.attention = AttentiveStatistics(frame, spec.attention_width) if spec.pooling == "attentive" else None
+        self.attention = FastAttention(frame, spec.attention_width) if spec.pooling == "attentive" else None
         self.standardize = Standardize(len(plan.groups), width)
         self.mix: LearnedWeights | TwoStepAttention | None = None
         if spec.layer_mix in ("weighted", "tsac"):

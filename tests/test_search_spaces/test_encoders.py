@@ -5,8 +5,10 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from fusion.pooling import AttentiveStatistics
 from search_spaces.encoders import pretrained, text
 from search_spaces.encoders.speech_stack import SpeechStack
+from search_spaces.encoders.ssl import FastAttention
 from search_spaces.encoders.text import TextBranch, tokenize
 from search_spaces.errors import ModelUnavailable
 from search_spaces.genotype import Text
@@ -89,3 +91,18 @@ def test_a_model_of_the_wrong_kind_is_refused(tiny_text, tiny_speech):
         SpeechStack(tiny_text)
     with pytest.raises(ModelUnavailable, match="(?s)hubert model.*--text-model"):
         TextBranch(Text(model=tiny_speech), False)
+
+
+@pytest.mark.parametrize(("width", "hidden", "scale"), [(16, 8, 1), (48, 32, 1), (768, 32, 30)])
+def test_the_attention_kernels_give_the_plain_value_and_gradients(width, hidden, scale):
+    torch.manual_seed(0)
+    fast, plain = FastAttention(width, hidden), AttentiveStatistics(width, hidden).double()
+    fast.vector.data.normal_()
+    plain.load_state_dict(fast.state_dict())
+    groups = [[scale * torch.randn(n, width) for n in lengths] for lengths in ((499, 130, 7), (64,), (1, 20))]
+    found = []
+    for module in (fast, plain):
+        moments = module.moments([h.to(module.vector.dtype) for g in groups for h in g], *module.hidden.parameters())
+        direction = torch.arange(moments.numel()).sin().view(moments.shape).to(moments)
+        found.append([moments, *torch.autograd.grad(moments, list(module.parameters()), direction)])
+    assert all((ours - exact).norm() < 1e-4 * exact.norm() for ours, exact in zip(*found, strict=True))
