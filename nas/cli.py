@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs only when it runs, so that help and refusals come at once."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -294,6 +295,7 @@ def plot(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which the default keeps rescanning
     try:
         app(arguments, prog_name="dementia-nas")
     except (InputError, OSError) as error:

@@ -109,7 +109,7 @@ def main():
             )
             times.append((middle - start, time.perf_counter() - middle))
             what = " ".join(
-                str(drawn.get(key, "-"))
+                str(drawn.get(key, changes.get(key, "-")))
                 for key in ("modalities", "speech.pooling", "speech.layer_mix", "fusion.operator")
             )
             print(
