@@ -21,7 +21,7 @@ class Preset:
 
 
 _DARTS = {
-    "search.trials": 24,
+    "search.trials": 20,
     "search.epochs": 40,
     "search.alpha_rate": 2e-2,
     "text.pooling": "cls",

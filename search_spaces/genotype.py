@@ -224,13 +224,17 @@ def unknown(what: str, name: str, known: list[str]) -> InputError:
     return InputError(f"unknown {what} '{name}'. {hint}")
 
 
-def read_genotype(path: Path) -> Genotype:
+def load_json(path: Path) -> Any:
     try:
-        values = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"{path}: cannot read the genotype: {error.strerror}") from None
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: the genotype is not valid JSON: {error}") from None
+        raise InputError(f"{path}: not valid JSON: {error}") from None
+
+
+def read_genotype(path: Path) -> Genotype:
+    values = load_json(path)
     if isinstance(values, dict) and isinstance(values.get("format"), int) and values["format"] > FORMAT:
         raise InputError(f"{path}: genotype format {values['format']} needs a newer dementia-nas")
     return validated(Genotype, values, path)

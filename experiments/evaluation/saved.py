@@ -1,6 +1,5 @@
 """A finished run, read back from its folder. A damaged file is an error that names it."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from experiments.evaluation.outcomes import outcomes_of
 from experiments.evaluation.predictions import read_predictions
 from experiments.evaluation.tables import Table
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, Task, read_genotype, validated
+from search_spaces.genotype import Genotype, Task, load_json, read_genotype, validated
 
 SYNTHETIC = "synthetic demo"
 
@@ -65,13 +64,7 @@ class Results(BaseModel):
 
 
 def read_json(path: Path, model: type[M]) -> M:
-    try:
-        values = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from None
-    return validated(model, values, path)
+    return validated(model, load_json(path), path)
 
 
 def read_log(path: Path, counters: list[str], measures: list[str]) -> pd.DataFrame:

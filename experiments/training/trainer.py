@@ -182,7 +182,7 @@ class Trainer:
         """An estimate, from trying a step. This spoils the model."""
         rows = shuffled_batches(self.train, self.training.batch_size)
         tuned = len(self.rates) > 1  # such a step is long enough to need no warming up
-        for _ in range(1 if tuned else 2):
+        for _ in range(1 if tuned else 3):
             start, batch = time.perf_counter(), self.data.batch(rows[0])
             if hook:
                 hook.before_step(batch)

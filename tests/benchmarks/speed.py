@@ -89,7 +89,7 @@ def start_up(folder):
         ("--help", ["--help"], "Commands"),
         ("a bad option", ["search", "--trails", "3"], "Error"),
         ("a bad setting", ["search", "--set", "training.rat=1"], "Error"),
-        ("warm start, through the two steps that time the estimate", ["search", "--out", folder], "Estimate"),
+        ("warm start, through the three steps that time the estimate", ["search", "--out", folder], "Estimate"),
     ):
         print(
             f"| {name} | | {statistics.median([seconds(words, until) for _ in range(4)][1:]):.2f} | | | | |", flush=True

@@ -1,7 +1,9 @@
+import gc
 import json
 import shutil
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +125,24 @@ def test_an_interrupted_study_resumes_to_the_unbroken_result(fusion, monkeypatch
     pd.testing.assert_frame_equal(trials("broken"), trials("whole"))
     assert set(trials("whole")["state"]) == {"COMPLETE", "PRUNED"}
     assert Path("broken/genotype.json").read_bytes() == Path("whole/genotype.json").read_bytes()
+
+
+def test_a_finished_trial_frees_its_model_without_the_garbage_collector(fusion, monkeypatch):
+    fusion("--trials", 1)  # the first optimiser's lazy imports hold on to their caller
+    fit, models, alive = Trainer.fit, weakref.WeakSet(), []
+
+    def watched(trainer, *arguments):
+        models.add(trainer.model)
+        alive.append(len(models))
+        return fit(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "fit", watched)
+    gc.disable()
+    try:
+        fusion("--trials", 8, "--set", "text.tuned_layers=all", "--modalities", "both")
+    finally:
+        gc.enable()
+    assert max(alive) == 1
 
 
 def test_a_run_folder_refuses_other_settings_and_a_second_command(fusion):
