@@ -27,6 +27,7 @@ _DARTS = {
     "text.pooling": "cls",
     "training.epochs": 40,
     "training.rate": 3e-3,
+    "training.settle": 0.5,
     "training.augment": True,
 }
 _FUSION = {

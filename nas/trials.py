@@ -47,7 +47,10 @@ class Trials:
         if not settings.has_supernet:
             return Trainer(settings.architecture, settings.training, data, train, seed, self.runtime), None
         train, alpha_rows = hold_out(data.recordings, train, settings.task, 0.5, settings.seed)
-        training = settings.training.model_copy(update={"epochs": settings.search.epochs, "patience": 0})
+        # The loss is often lowest before the alphas have moved, and cells derived then would be a random draw.
+        training = settings.training.model_copy(
+            update={"epochs": settings.search.epochs, "patience": 0, "settle": settings.search.settle}
+        )
         trainer = Trainer(settings.architecture, training, data, train, seed, self.runtime)
         return trainer, STRATEGIES[settings.search.strategy](trainer, alpha_rows, settings.search)
 
@@ -72,21 +75,18 @@ class Trials:
     def _fold(self, settings: Settings, fold: int, folder: Path, history: list[Epoch], report: Report) -> float:
         trainer, hook = self._start(settings, fold)
         epochs, share = trainer.training.epochs, 1 / (trainer.training.epochs * len(self.splits))
-        # The loss is often lowest before the alphas have moved, and cells derived then would be a random draw.
-        early = int(settings.search.settle * epochs) if hook else 0
 
         def on_epoch(row: Epoch) -> None:
             history.append({"fold": fold, **row})
             self.advance(share)
-            if hook and max(early, epochs // 3) < row["epoch"] < epochs:
-                report(row["epoch"], Fit(history[early:]).best["valid_loss"])
+            if hook and epochs * max(settings.search.settle, 1 / 3) < row["epoch"] < epochs:
+                report(row["epoch"], Fit(history, trainer.training).best["valid_loss"])
 
         fit = trainer.fit(self.splits[fold][1], hook, on_epoch, folder / "checkpoints" / f"fold{fold}.safetensors")
         self.advance(share * (epochs - len(fit.history)))
-        best = Fit(fit.history[early:]).best
         if hook:
-            _write_cells(folder, hook.trace, best["epoch"])
-        return float(best["valid_loss"])
+            _write_cells(folder, hook.trace, fit.best["epoch"])
+        return float(fit.best["valid_loss"])
 
 
 def _finish(folder: Path, history: list[Epoch]) -> None:

@@ -166,6 +166,7 @@ class Training(Spec):
     step_epochs: int = Field(default=4, ge=1)
     step_factor: float = Field(default=0.1, gt=0, le=1)
     patience: int = Field(default=0, ge=0)  # 0 never stops early
+    settle: float = Field(default=0, ge=0, lt=1)  # the share of the epochs that are too early to be the best
     augment: bool = False
     protocol: Literal["holdout", "average", "vote", "kfold"] = "holdout"
     valid_fraction: float = Field(default=0.2, gt=0, lt=1)

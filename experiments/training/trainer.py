@@ -39,10 +39,13 @@ class StepHook(Protocol):
 @dataclass
 class Fit:
     history: list[Epoch]
+    training: Training
 
     @property
     def best(self) -> Epoch:
-        return min(self.history, key=lambda row: row["valid_loss"])
+        """Among the epochs after the model has settled; until then, the latest."""
+        settled = self.history[int(self.training.settle * self.training.epochs) :]
+        return min(settled or self.history[-1:], key=lambda row: row["valid_loss"])
 
 
 def reseed(*parts: int) -> None:
@@ -153,7 +156,7 @@ class Trainer:
         checkpoint: Path | None = None,
     ) -> Fit:
         """Train, and leave the model at its best epoch. Continues from ``checkpoint``, which the caller removes."""
-        fit, best, due = Fit([]), {}, time.monotonic() + CHECKPOINT_SECONDS
+        fit, best, due = Fit([], self.training), {}, time.monotonic() + CHECKPOINT_SECONDS
         if checkpoint and checkpoint.exists():
             tensors, fit.history = stored.load_tensors(checkpoint)
             best = stored.within("best", tensors)
