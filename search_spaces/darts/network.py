@@ -81,7 +81,8 @@ class Shortcuts(nn.Module):
         """``weights`` is [edges, the pools and then the skip connection]."""
         shared = [pool(x) for pool in self.pools] + ([] if self.reductions else [x])
         stacked = torch.stack([part.permute(0, 2, 3, 1) for part in shared])
-        sums = [part.permute(0, 3, 1, 2) for part in torch.tensordot(weights[:, : len(shared)], stacked, 1)]
+        mixed = torch.tensordot(weights[:, : len(shared)].to(stacked.dtype), stacked, 1)
+        sums = [part.permute(0, 3, 1, 2) for part in mixed]
         if not self.reductions:
             return sums
         return [part + w * reduce(x) for part, w, reduce in zip(sums, weights[:, -1], self.reductions, strict=True)]

@@ -159,7 +159,7 @@ def test_the_command_draws_a_genotype_and_refuses_other_paths(tmp_path, capsys):
     assert "synthetic demo" in genotype.with_name("architecture.svg").read_text(encoding="utf-8")
     for path, out, cause in [
         (tmp_path, None, "not a run"),
-        (tmp_path / "x", None, "cannot read"),
+        (tmp_path / "x", None, "cannot be read"),
         (genotype, genotype, "written"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -143,8 +143,9 @@ def test_the_model_ends_at_its_best_epoch_and_stops_on_patience(start):
     assert loss.item() == pytest.approx(min(row["valid_loss"] for row in fit.history))
 
 
-def test_an_epoch_before_the_model_has_settled_is_never_the_best(start):
-    trainer = start({"modalities": "text", "training.epochs": 20, "training.settle": 0.5, "training.rate": 0.1})
+def test_an_epoch_before_the_model_has_settled_is_never_the_best(start, recordings):
+    contrary = [*recordings[:12], *(replace(r, label=1 - r.label) for r in recordings[12:])]  # so the loss only rises
+    trainer = start({"modalities": "text", "training.epochs": 20, "training.settle": 0.5}, contrary)
     losses = [row["valid_loss"] for row in trainer.fit(VALID).history]
     kept = trainer.model.task_loss(trainer.logits(VALID), trainer.data.targets[VALID]).item()
     assert min(losses) < min(losses[10:]) == pytest.approx(kept)
