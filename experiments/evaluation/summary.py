@@ -123,7 +123,7 @@ def summarize(
         f"{'Control' if name in controls.TITLES else 'Baseline'}: {TITLES[name]}": r["test"]
         for name, r in results.items()
     }
-    table = scores_table(f"Test results ({source(sample)})", task, {"This model": ours, **rows}, source(sample))
+    table = scores_table(f"Comparison ({source(sample)})", task, {"This model": ours, **rows}, source(sample))
     if task == "binary":
         _add_published(table, sample, papers)
     table.write(folder / "comparison")
