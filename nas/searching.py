@@ -18,7 +18,7 @@ from nas.plan import Plan
 from nas.study import run_study
 from nas.trials import Trials, trial_folder
 from search_spaces.encoders import pretrained
-from search_spaces.genotype import FORMAT, OPERATIONS, Genotype, Provenance, SslSpeech
+from search_spaces.genotype import FORMAT, OPERATIONS, Genotype, Pretrained, Provenance, SslSpeech
 
 
 def brief(values: dict[str, Any]) -> str:
@@ -43,7 +43,7 @@ def revisions(settings: Settings) -> dict[str, str]:
     return {
         f"{name} model": pretrained.revision(part.model, f"--{name}-model")
         for name, part in parts.items()
-        if part is not None and hasattr(part, "tuned_layers") and hasattr(part, "model")
+        if isinstance(part, Pretrained)
     }
 
 

@@ -25,7 +25,7 @@ from nas.trials import Trials
 from search_spaces.darts.derivation import DARTS_V2
 from search_spaces.encoders.speech_stack import speech_config
 from search_spaces.errors import ModelUnavailable
-from search_spaces.genotype import FORMAT, Genotype
+from search_spaces.genotype import FORMAT, Genotype, Provenance
 
 F_SCORE = "weighted_f1"  # TSAC-ATT's, by which it chooses layers
 
@@ -154,18 +154,14 @@ class Runner:
             )
             settings = settings_of(genotype)
         else:
-            genotype = Genotype(format=FORMAT, architecture=settings.architecture, training=settings.training)
-            genotype = genotype.model_copy(
-                update={
-                    "provenance": genotype.provenance.model_copy(
-                        update={
-                            "data": self.data and str(self.job.transcripts.get(source, self.data).resolve()),
-                            "preset": self.job.paper,
-                            "data_options": settings.data.model_dump(exclude_defaults=True),
-                            "seed": settings.seed,
-                        }
-                    )
-                }
+            provenance = Provenance(
+                data=str(self.job.transcripts.get(source, self.data).resolve()) if self.data else None,
+                data_options=settings.data.model_dump(exclude_defaults=True),
+                preset=self.job.paper,
+                seed=settings.seed,
+            )
+            genotype = Genotype(
+                format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
             )
             write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
         parts = protocols.plan(sample, settings)
