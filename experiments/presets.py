@@ -24,11 +24,21 @@ _DARTS = {
     "search.trials": 20,
     "search.epochs": 40,
     "search.alpha_rate": 2e-2,
+    "search.rank": "derived",
     "text.pooling": "cls",
     "training.epochs": 40,
     "training.rate": 3e-3,
     "training.settle": 0.5,
     "training.augment": True,
+}
+_DEMO = {"search.trials": 6, "search.epochs": 20, "search.alpha_rate": 4e-2, "speech.depth": 4, "training.epochs": 25}
+_DEMO_SPACE: Space = {"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
+_DEMO_ENCODER = "facebook/wav2vec2-base-960h"
+_JOINT = {
+    "ssl_branch": "beside",
+    "ssl.layer_mix": "single",
+    "head.speech_weight": 1.0,
+    "search.one_shot": True,
 }
 _FUSION = {
     "speech.kind": "ssl",
@@ -42,26 +52,18 @@ _FUSION = {
     "training.patience": 4,
     "training.protocol": "average",
     "search.trials": 50,
+    "search.rank": "derived",
 }
 # What the papers' silence most likely means: no standardising, no windows, and the recordings as distributed.
 _PLAIN = {"text.standardize": False, "text.overflow": "truncate", "data.audio": "whole"}
 
 PRESETS: dict[str, Preset] = {
     "darts-practical": Preset("darts_speech", _DARTS),
-    "darts-demo": Preset(
-        "darts_speech",
-        _DARTS
-        | {
-            "search.trials": 6,
-            "search.epochs": 20,
-            "search.alpha_rate": 4e-2,
-            "speech.depth": 4,
-            "training.epochs": 25,
-        },
-        dimensions={"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)},
-    ),
+    "darts-demo": Preset("darts_speech", _DARTS | _DEMO, dimensions=_DEMO_SPACE),
     "fusion-practical": Preset("fusion", _FUSION),
-    "fusion-demo": Preset("fusion", _FUSION | {"speech.model": "facebook/wav2vec2-base-960h", "search.trials": 20}),
+    "fusion-demo": Preset("fusion", _FUSION | {"speech.model": _DEMO_ENCODER, "search.trials": 20}),
+    "joint-practical": Preset("joint", _DARTS | _JOINT),
+    "joint-demo": Preset("joint", _DARTS | _DEMO | _JOINT | {"ssl.model": _DEMO_ENCODER}, dimensions=_DEMO_SPACE),
     "darts-bert": Preset(
         "darts_speech",
         paper={

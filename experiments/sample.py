@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from experiments.console import say
 from experiments.data import cache
@@ -22,6 +23,7 @@ class Sample:
     name: str
     synthetic: bool = False
     own_split: bool = True  # False if the test speakers were set aside here
+    audio: Literal["marked", "whole"] = "whole"  # the data.audio that treats new recordings as these were treated
 
     def summary(self) -> str:
         counts = [
@@ -72,6 +74,6 @@ def load_sample(
         say(f"Left out of training, having no score: {len(blank)} recordings ({some(blank)}).")
         train = [r for r in train if r.score is not None]
     check_learnable(train, task, source)
-    sample = Sample(tuple(train), tuple(test), corpus.name, corpus.synthetic, own_split)
+    sample = Sample(tuple(train), tuple(test), corpus.name, corpus.synthetic, own_split, corpus.audio)
     say(sample.summary())
     return sample

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from experiments.data.options import DataOptions
 from search_spaces.errors import InputError
 from search_spaces.genotype import (
+    NODES,
     Architecture,
     CellsSpeech,
     Fusion,
@@ -22,23 +24,39 @@ from search_spaces.genotype import (
     Text,
     TimmSpeech,
     Training,
+    sparse,
     unknown,
     validated,
 )
 
 SPEECH_KINDS: dict[str, type[Spec]] = {"cells": CellsSpeech, "ssl": SslSpeech, "timm": TimmSpeech}
+Strategy = Literal[
+    "darts", "darts2", "pc-darts", "gdas", "drnas", "random", "draw", "nni-darts", "nni-gumbel", "nni-enas"
+]
+LEARNED = ("darts", "darts2", "pc-darts", "gdas", "drnas")  # the strategies that learn our supernet's alphas
+OURS = (*LEARNED, "random")  # those that train our supernet
+NNI = ("nni-darts", "nni-gumbel", "nni-enas")
 
 
 class Search(Spec):
     trials: int = Field(default=1, ge=1, le=100_000)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     prune: bool = True
-    folds: int = Field(default=5, ge=2, le=100)  # that rank a trial without a supernet
+    folds: int = Field(default=5, ge=2, le=100)  # that rank a trial without cells to search
+    one_shot: bool = sparse(False)  # whether the supernet also chooses the fusion operator, pooling and layer
+    rank: Literal["supernet", "derived"] = sparse("supernet")  # whose validation loss ranks a trial with cells
+    rank_epochs: int = sparse(20, ge=1, le=10_000)  # of the derived network
+    reruns: int = sparse(1, ge=0, le=100)  # of the winner's supernet with other seeds, to see whether they agree
     epochs: int = Field(default=40, ge=1, le=10_000)  # this and the rest are the supernet's
-    strategy: Literal["darts", "darts2"] = "darts"
+    strategy: Strategy = "darts"
     settle: float = Field(default=0.5, ge=0, lt=1)  # the share of its epochs that are too early to be the best
     alpha_rate: Rate = 1e-2
     alpha_decay: float = Field(default=1e-3, ge=0, le=100)
+    warmup: float = sparse(0, ge=0, lt=1)  # the share of the epochs in which only the weights learn
+    beta_decay: float = sparse(0, ge=0, le=1000)
+    most_skips: int = sparse(2 * NODES, ge=0, le=2 * NODES)  # in a cell
+    selection: Literal["magnitude", "perturbation"] = sparse("magnitude")
+    redraw: bool = sparse(False)  # whether each epoch divides the speakers between weights and alphas anew
 
 
 class Settings(Spec):
@@ -46,6 +64,8 @@ class Settings(Spec):
     task: Task = "binary"
     modalities: Literal["speech", "text", "both"] = "both"
     speech: Speech = CellsSpeech()
+    ssl_branch: Literal["off", "beside", "instead"] = sparse("off")  # where ``ssl`` stands to the images' branch
+    ssl: SslSpeech = sparse(SslSpeech())
     text: Text = Text()
     fusion: Fusion = Fusion()
     head: Head = Head()
@@ -53,31 +73,51 @@ class Settings(Spec):
     search: Search = Search()
     data: DataOptions = DataOptions()
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.ssl_branch != "off" and (self.speech.kind == "ssl" or self.ssl.tuned_layers):
+            raise ValueError("ssl_branch adds a frozen encoder to a speech.kind of cells or timm")
+        if self.ssl_branch == "beside" and self.modalities == "both" and self.fusion.operator == "sequence_attention":
+            raise ValueError("sequence_attention reads one speech branch, and ssl_branch=beside gives two")
+        return self
+
     @property
     def architecture(self) -> Architecture:
+        hears = self.modalities != "text"
         return Architecture(
             task=self.task,
-            speech=None if self.modalities == "text" else self.speech,
+            speech=(self.ssl if self.ssl_branch == "instead" else self.speech) if hears else None,
+            ssl=self.ssl if hears and self.ssl_branch == "beside" else None,
             text=None if self.modalities == "speech" else self.text,
             fusion=self.fusion if self.modalities == "both" else None,
             head=self.head,
         )
 
     @property
-    def has_supernet(self) -> bool:
-        return self.modalities != "text" and isinstance(self.speech, CellsSpeech) and self.speech.cells is None
+    def searches_cells(self) -> bool:
+        return searches_cells(self.flat())
 
     def flat(self) -> dict[str, Any]:
+        return flatten(_complete(self))
+
+    def written(self) -> dict[str, Any]:
+        """``flat``, less the sparse settings that are at their default."""
         return flatten(self.model_dump(mode="json"))
+
+    def addressed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """``changes``, with ``speech.model`` meaning the encoder beside the cells where there is one."""
+        beside = changes.get("ssl_branch", self.ssl_branch) != "off"
+        cells = changes.get("speech.kind", self.speech.kind) == "cells"
+        return {"ssl.model" if beside and cells and key == "speech.model" else key: v for key, v in changes.items()}
 
     def changed(self, changes: Mapping[str, Any], source: object = "settings") -> "Settings":
         """A copy with ``changes``. Another ``speech.kind`` starts from that kind's defaults."""
-        values = self.model_dump(mode="json")
+        values = _complete(self)
         kind = str(changes.get("speech.kind", self.speech.kind))
         if kind not in SPEECH_KINDS:
             raise unknown("speech.kind", kind, list(SPEECH_KINDS))
         if kind != self.speech.kind:
-            values["speech"] = SPEECH_KINDS[kind]().model_dump(mode="json")
+            values["speech"] = _complete(SPEECH_KINDS[kind]())
         known = list(flatten(values))
         for key, value in changes.items():
             if key not in known:
@@ -94,15 +134,24 @@ class Settings(Spec):
         return validated(Settings, values, source)
 
 
+def _complete(spec: Spec) -> dict[str, Any]:
+    plain = spec.model_dump(mode="json")
+    return {
+        name: _complete(value) if isinstance(value, Spec) and name != "cells" else plain.get(name, value)
+        for name, value in spec
+    }
+
+
 def settings_of(genotype: Genotype) -> Settings:
     architecture = genotype.architecture
-    parts = {name: part for name in ("speech", "text", "fusion") if (part := getattr(architecture, name))}
+    parts = {name: part for name in ("speech", "ssl", "text", "fusion") if (part := getattr(architecture, name))}
     return validated(
         Settings,
         {
             "seed": genotype.provenance.seed,
             "task": architecture.task,
             "modalities": "both" if architecture.fusion else next(iter(parts)),
+            "ssl_branch": "beside" if architecture.ssl else "off",
             "head": architecture.head,
             "training": genotype.training,
             "data": genotype.provenance.data_options,
@@ -136,41 +185,12 @@ def parse_changes(pairs: list[str] | None) -> dict[str, Any]:
     return changes
 
 
-_SUPERNET = ("search.epochs", "search.settle", "search.strategy", "search.alpha_rate", "search.alpha_decay")
-# key: the setting that decides whether it has an effect, and the values at which it has
-_NEEDS: dict[str, tuple[str, tuple[Any, ...]]] = {
-    "speech.last_layers": ("speech.layer_mix", ("last",)),
-    "speech.layer": ("speech.layer_mix", ("single",)),
-    "speech.attention_width": ("speech.pooling", ("attentive",)),
-    "training.augment": ("speech.kind", ("cells", "timm")),
-    "training.step_epochs": ("training.schedule", ("step",)),
-    "training.step_factor": ("training.schedule", ("step",)),
-    "training.folds": ("training.protocol", ("average", "vote", "kfold")),
-}
+def with_whole_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's folder is recorded in full, since a genotype may be retrained from another one."""
+    folders = {key: Path(str(value)).expanduser() for key, value in changes.items() if key.endswith(".model")}
+    return {**changes, **{key: str(folder.resolve()) for key, folder in folders.items() if folder.is_dir()}}
 
 
-def idle(key: str, values: Mapping[str, Any]) -> str | None:
-    """Why ``key`` has no effect among the flat settings ``values``, or None if it has one."""
-    section, modalities = key.partition(".")[0], values["modalities"]
-    section = {"training.speech_rate": "speech", "training.augment": "speech", "training.text_rate": "text"}.get(
-        key, section
-    )
-    if section in ("speech", "text", "fusion") and modalities not in ("both", section):
-        return f"modalities is {modalities}"
-    if key not in values:
-        return f"speech.kind is {values['speech.kind']}"
-    if key in _NEEDS and values[decider := _NEEDS[key][0]] not in _NEEDS[key][1]:
-        return f"{decider} is {values[decider]}"
-    if key in (f"training.{name}_rate" for name in ("speech", "text")) and not values.get(f"{section}.tuned_layers"):
-        return f"no layer of a pretrained {section} encoder is tuned"
-    operator = values["fusion.operator"]
-    if (key, operator) in (("fusion.width", "concat"), ("fusion.out", "at_fusion"), ("fusion.out", "gmu")):
-        return f"fusion.operator is {operator}"
-    supernet = modalities != "text" and values.get("speech.cells", ...) is None
-    if key in _SUPERNET and not supernet:
-        return "no cells are searched"
-    if key == "search.folds" and supernet:
-        return "a supernet is ranked on one validation split"
-    if key == "training.valid_fraction" and not supernet and values["training.protocol"] != "holdout":
-        return f"training.protocol is {values['training.protocol']}"
-    return None
+def searches_cells(values: Mapping[str, Any]) -> bool:
+    hears_images = values["modalities"] != "text" and values["ssl_branch"] != "instead"
+    return hears_images and values.get("speech.cells", ...) is None

@@ -1,19 +1,46 @@
 """The command line. A command imports what it needs only when it runs, so that help and refusals come at once."""
 
+import errno
 import gc
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from nas.options import (
+    Config,
+    Corpus,
+    Data,
+    Device,
+    Epochs,
+    Extras,
+    Json,
+    Modalities,
+    OneShot,
+    Out,
+    Preset,
+    Sampler,
+    Seed,
+    Seeds,
+    Set,
+    Slurm,
+    SlurmOptions,
+    Space,
+    SpeechModel,
+    Strategy,
+    Task,
+    TextModel,
+    Trials,
+    Workers,
+    changes_of,
+    compute_of,
+    data_settings_of,
+    pairs_of,
+    plan_of,
+)
 from search_spaces.errors import InputError
-
-if TYPE_CHECKING:
-    from experiments.settings import Settings
-    from nas.plan import Plan
 
 app = typer.Typer(
     help="Search for neural architectures that detect dementia from speech and transcripts.",
@@ -25,77 +52,19 @@ app = typer.Typer(
 )
 
 
-class GpuExtra(StrEnum):
-    batched = "batched"
-    fused = "fused"
-    bf16 = "bf16"
+@app.callback()
+def plug_in(
+    plugin: Annotated[
+        list[Path] | None,
+        Option(envvar="DEMENTIA_NAS_PLUGINS", help="A Python file that adds operations or corpora. May be repeated."),
+    ] = None,
+) -> None:
+    import runpy
 
-
-Data = Annotated[Path | None, Option(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
-Out = Annotated[Path | None, Option(help="The run folder. Without it, one under runs/.")]
-Space = Annotated[str | None, Option(help="darts_speech or fusion. Without it, the preset's, or darts_speech.")]
-Preset = Annotated[str | None, Option(help="A paper's recipe: darts-bert, hubert-mine or tsac-att.")]
-Config = Annotated[Path | None, Option(help="A TOML file of settings, with the search space under [space].")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix one setting. May be repeated.")]
-Trials = Annotated[int | None, Option(min=1, help="Trials in the study. The first is the preset's own values.")]
-Epochs = Annotated[int | None, Option(min=1, help="The most epochs that one model trains for.")]
-Seed = Annotated[int | None, Option(min=0, help="Seeds the splits, the weights and the sampler.")]
-Seeds = Annotated[int | None, Option(min=1, help="How many times to train from fresh weights.")]
-Modalities = Annotated[Literal["speech", "text", "both"] | None, Option(help="What the model reads.")]
-Task = Annotated[Literal["binary", "three-class", "mmse"] | None, Option(help="What is predicted.")]
-Strategy = Annotated[Literal["darts", "darts2"] | None, Option(help="First-order or second-order alpha updates.")]
-Sampler = Annotated[Literal["tpe", "random", "grid"] | None, Option(help="How trials are drawn.")]
-SpeechModel = Annotated[str | None, Option(help="A HuBERT, wav2vec 2.0, XLS-R or WavLM model: a name or a folder.")]
-TextModel = Annotated[str | None, Option(help="A BERT-like model: a name or a folder.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Extras = Annotated[list[GpuExtra] | None, Option(help="A CUDA speed-up that is off by default. May be repeated.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Corpus = Annotated[Path | None, Argument(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
-
-# The options that are short for a setting.
-KEYS = {
-    "trials": "search.trials",
-    "strategy": "search.strategy",
-    "sampler": "search.sampler",
-    "seeds": "training.seeds",
-    "speech_model": "speech.model",
-    "text_model": "text.model",
-    **{name: name for name in ("seed", "modalities", "task")},
-}
-
-
-def _changes(options: dict[str, Any]) -> dict[str, Any]:
-    from experiments.settings import parse_changes
-
-    changes = parse_changes(options["set_"]) | {
-        k: options[name] for name, k in KEYS.items() if options.get(name) is not None
-    }
-    for key in ("speech.model", "text.model"):  # a genotype may be retrained from another folder
-        if key in changes and (folder := Path(changes[key]).expanduser()).is_dir():
-            changes[key] = str(folder.resolve())
-    return changes
-
-
-def _plan(options: dict[str, Any]) -> "Plan":
-    from nas.plan import make_plan
-
-    demo = options["data"] is None
-    return make_plan(options["space"], options["preset"], demo, _changes(options), options["config"], options["epochs"])
-
-
-def _data_settings(options: dict[str, Any]) -> "Settings":
-    from experiments.settings import Settings
-
-    changes = _changes(options)
-    if other := [key for key in changes if not key.startswith("data.") and not (key == "task" and "task" in options)]:
-        raise InputError(f"this command takes only data.* settings, and {other[0]} is not one")
-    return Settings().changed(changes, "options")
-
-
-def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
-    if bad := [word for word in words or [] if "=" not in word]:
-        raise InputError(f"{option} needs NAME=VALUE, and got '{bad[0]}'")
-    return dict(word.split("=", 1) for word in words or [])
+    for path in plugin or []:
+        if not path.is_file():
+            raise InputError(f"--plugin {path}: there is no such file")
+        runpy.run_path(str(path))
 
 
 @app.command()
@@ -109,6 +78,7 @@ def search(
     modalities: Modalities = None,
     task: Task = None,
     strategy: Strategy = None,
+    one_shot: OneShot = None,
     sampler: Sampler = None,
     speech_model: SpeechModel = None,
     text_model: TextModel = None,
@@ -117,12 +87,17 @@ def search(
     set_: Set = None,
     device: Device = "auto",
     gpu_extra: Extras = None,
+    workers: Workers = None,
+    slurm: Slurm = False,
+    slurm_option: SlurmOptions = None,
+    storage: Annotated[str | None, Option(metavar="URL", help="A PostgreSQL database that machines share.")] = None,
 ) -> None:
     """Search a space and export the winner's genotype. The same command again resumes."""
-    plan = _plan(locals())
+    plan, compute = plan_of(locals()), compute_of(locals())
     from nas.commands.search import run
+    from nas.database import database_at
 
-    run(plan, data, out, device, frozenset(gpu_extra or ()))
+    run(plan, data, out, compute, None if storage is None else database_at(storage), hand_over=out is None)
 
 
 @app.command()
@@ -143,19 +118,23 @@ def retrain(
     ] = None,
     device: Device = "auto",
     gpu_extra: Extras = None,
+    workers: Workers = None,
+    slurm: Slurm = False,
+    slurm_option: SlurmOptions = None,
 ) -> None:
     """Train a genotype from fresh weights, and score it on the test speakers."""
-    changes = _changes(locals()) | ({"training.epochs": epochs} if epochs else {})
+    changes = changes_of(locals()) | ({"training.epochs": epochs} if epochs else {})
+    compute = compute_of(locals())
     from experiments.evaluation.baselines import chosen_baselines
     from search_spaces.genotype import read_genotype, unknown
 
-    names, models = chosen_baselines(baselines), _pairs("--baseline-model", baseline_model)
+    names, models = chosen_baselines(baselines), pairs_of("--baseline-model", baseline_model)
     for name in models.keys() - (takers := {"probe", "bert", "timm"}):
         raise unknown("baseline with a model", name, sorted(takers))
     found = read_genotype(genotype)
     from nas.commands.retrain import run
 
-    run(genotype, found, data, out, changes, names, models, device, frozenset(gpu_extra or ()))
+    run(genotype, found, data, out, changes, names, models, compute)
 
 
 @app.command()
@@ -172,6 +151,7 @@ def evaluate(
     modalities: Modalities = None,
     task: Task = None,
     strategy: Strategy = None,
+    one_shot: OneShot = None,
     sampler: Sampler = None,
     speech_model: SpeechModel = None,
     text_model: TextModel = None,
@@ -180,13 +160,15 @@ def evaluate(
     set_: Set = None,
     device: Device = "auto",
     gpu_extra: Extras = None,
+    workers: Workers = None,
+    slurm: Slurm = False,
+    slurm_option: SlurmOptions = None,
 ) -> None:
     """Score a whole search by repeated, speaker-grouped, nested cross-validation."""
-    plan = _plan(locals())
+    plan, compute = plan_of(locals()), compute_of(locals())
     from nas.commands.evaluate import run
 
-    extras = frozenset(gpu_extra or ())
-    run(plan, data, out, folds=folds, repeats=repeats, all_speakers=all_speakers, device=device, extras=extras)
+    run(plan, data, out, folds=folds, repeats=repeats, all_speakers=all_speakers, compute=compute)
 
 
 @app.command()
@@ -210,22 +192,23 @@ def reproduce(
     set_: Set = None,
     device: Device = "auto",
     gpu_extra: Extras = None,
+    workers: Workers = None,
 ) -> None:
     """Run a paper's tables and figures, and print ours beside the published rows."""
-    changes = _changes(locals())
+    changes, compute = changes_of(locals()), compute_of(locals())
     from nas.reproduction.job import make_job
 
-    sources = {name: Path(path) for name, path in _pairs("--transcripts", transcripts).items()}
+    sources = {name: Path(path) for name, path in pairs_of("--transcripts", transcripts).items()}
     job = make_job(paper, table or [], changes, epochs, frozen, sources)
     from nas.commands.reproduce import run
 
-    run(job, data, out, device, frozenset(gpu_extra or ()))
+    run(job, data, out, compute)
 
 
 @app.command()
 def controls(data: Data = None, task: Task = None, set_: Set = None, as_json: Json = False) -> None:
     """Score what should not predict the label: length, age and sex, silence, the interviewer, shuffled labels."""
-    settings = _data_settings(locals())
+    settings = data_settings_of(locals())
     from nas.commands.controls import run
 
     run(data, settings, as_json=as_json)
@@ -240,7 +223,7 @@ def check(
     set_: Set = None,
 ) -> None:
     """Say what is read from a corpus, and list every problem in it."""
-    options = _data_settings({"set_": set_}).data
+    options = data_settings_of({"set_": set_}).data
     from nas.commands.check import run
 
     run(path, options, as_json=as_json, manifest=manifest, text_model=text_model)
@@ -261,7 +244,7 @@ def transcribe(
     """Transcribe a corpus on this machine, with its pauses marked, and write a new manifest."""
     if path and data:
         raise InputError("name the corpus once: as PATH or with --data")
-    options = _data_settings({"set_": set_}).data
+    options = data_settings_of({"set_": set_}).data
     from nas.commands.transcribe import run
 
     run(path or data, options, out=out, model=model, language=language, device=device)
@@ -299,5 +282,6 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="dementia-nas")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        print(f"Error: {error}{'. Free some space; the same command resumes.' * full}", file=sys.stderr)
         sys.exit(2)

@@ -2,17 +2,21 @@
 
 import json
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from experiments.effects import idle
 from experiments.presets import WITHOUT_TEST_SPLIT, default_preset, preset_named
-from experiments.settings import Settings, flatten, idle
+from experiments.pretrained import revision
+from experiments.settings import NNI, Settings, flatten, searches_cells
+from nas.extras import require
 from search_spaces.errors import InputError
-from search_spaces.genotype import unknown, validated
-from search_spaces.spaces import SPACES, Dimension, Range, Space, including, nearest
+from search_spaces.genotype import ADDED_OPERATORS, DARTS_OPERATIONS, OPERATIONS, unknown, validated
+from search_spaces.spaces import RELAXABLE, SPACES, Dimension, Range, Space, including, nearest
 
 # Trials must be scored on the same rows in the same way, so these cannot vary between them.
 _FIXED = (
@@ -24,6 +28,10 @@ _FIXED = (
     "search.sampler",
     "search.prune",
     "search.folds",
+    "search.one_shot",
+    "search.rank",
+    "search.rank_epochs",
+    "search.reruns",
     "training.seeds",
     "training.protocol",
     "training.folds",
@@ -32,6 +40,10 @@ _FIXED = (
 # The settings that decide whether others apply, in the order in which they are drawn.
 DECIDERS = (
     "modalities",
+    "ssl_branch",
+    "ssl.model",
+    "ssl.pooling",
+    "ssl.layer_mix",
     "speech.model",
     "speech.pooling",
     "speech.layer_mix",
@@ -39,6 +51,9 @@ DECIDERS = (
     "text.tuned_layers",
     "fusion.operator",
     "training.schedule",
+    "training.augment",
+    "speech.image.window",
+    "search.strategy",
 )
 
 
@@ -48,29 +63,62 @@ class Plan:
     preset: str
     settings: Settings  # the first trial's
     dimensions: Space
-    given: frozenset[str]  # the keys that the user set
+    given: frozenset[str]  # the keys that the user set, and as space.KEY those that the user made dimensions
 
     def values(self, key: str) -> tuple[Any, ...]:
         """The choices of a setting, or the ends of its range."""
         return _values(self.dimensions[key]) if key in self.dimensions else (self.settings.flat()[key],)
 
-    def points(self) -> Iterator[dict[str, Any]]:
+    @cached_property
+    def points(self) -> list[dict[str, Any]]:
         """Flat settings for every combination of the deciders."""
         flat, keys = self.settings.flat(), [key for key in DECIDERS if key in self.dimensions]
-        return (flat | dict(zip(keys, values, strict=True)) for values in product(*map(self.values, keys)))
+        return [flat | dict(zip(keys, values, strict=True)) for values in product(*map(self.values, keys))]
 
     def idle(self, key: str) -> str | None:
         """Why ``key`` has no effect in any trial, or None if it has in some."""
-        reasons = [idle(key, point) for point in self.points()]
-        return reasons[0] if all(reasons) else None
+        return idle(key, self.points[0]) if all(idle(key, point) for point in self.points) else None
+
+    @cached_property
+    def searches_cells(self) -> bool:
+        return any(map(searches_cells, self.points))
+
+    @cached_property
+    def relaxed(self) -> tuple[str, ...]:
+        """The dimensions that a supernet chooses, in place of the sampler."""
+
+        def relaxes(key: str) -> bool:
+            section = key.partition(".")[0]
+            on_vectors = ["fusion.operator", *([f"{section}.pooling"] if section != "fusion" else [])]
+            if any(set(RELAXABLE[other]) & set(self.values(other)) for other in on_vectors if not self.idle(other)):
+                return False
+            return section == "fusion" or self.values(f"{section}.tuned_layers") == (0,)
+
+        keys = RELAXABLE if self.settings.search.one_shot else {}
+        return tuple(key for key in keys if key in self.dimensions and not self.idle(key) and relaxes(key))
 
     @property
-    def has_supernet(self) -> bool:
-        return not self.idle("search.epochs")
+    def has_one_trial(self) -> bool:
+        """Whether a second trial would only repeat the first."""
+        return self.dimensions.keys() <= set(self.relaxed) and self.settings.search.strategy != "draw"
+
+    def revisions(self) -> dict[str, str]:
+        parts = ["ssl", "text", *(["speech"] if self.settings.speech.kind == "ssl" else [])]
+        return {
+            f"revision of {model}": revision(part, model)
+            for part in parts
+            if not self.idle(f"{part}.model")
+            for model in self.values(f"{part}.model")
+        }
 
     def record(self) -> dict[str, Any]:
         space = {f"space.{key}": d.model_dump() if isinstance(d, Range) else d for key, d in self.dimensions.items()}
-        return {"preset": self.preset, **self.settings.flat(), "space": list(self.dimensions), **space}
+        written = self.settings.written()
+        if not self.searches_cells:
+            written.pop("search.rank", None)
+        elif added := OPERATIONS[len(DARTS_OPERATIONS) :]:
+            written["added operations"] = added
+        return {"preset": self.preset, **written, "space": list(self.dimensions), **space}
 
     def for_corpus(self, own_split: bool) -> "Plan":
         changes = {} if own_split or "training.protocol" in self.given else WITHOUT_TEST_SPLIT.get(self.preset, {})
@@ -125,10 +173,20 @@ def make_plan(
     fixed, custom = read_config(config) if config else ({}, {})
     if both := sorted(fixed.keys() & custom.keys()):
         raise InputError(f"{config}: {both[0]} is both fixed and in the space")
+    fixed, changes = (chosen.settings.addressed(part) for part in (fixed, changes))
     early = {key: value for key, value in changes.items() if key == "speech.kind"}
     settings = chosen.settings.changed(fixed | early, config or "options").changed(changes, "options")
     given, flat = {*fixed, *changes}, settings.flat()
     dimensions = {k: including(d, flat[k]) for k, d in (SPACES[chosen.space] | chosen.dimensions).items() if k in flat}
+    if "fusion.operator" in dimensions:
+        dimensions["fusion.operator"] = (*_values(dimensions["fusion.operator"]), *ADDED_OPERATORS)
+    if nni := set(NNI) & {settings.search.strategy, *_values(custom.get("search.strategy", ()))}:
+        require("nni", f"--strategy {min(nni)}", "nni", "pytorch_lightning", "tianshou", "gym")
+        if "search.one_shot" in given and settings.search.one_shot:
+            raise InputError(f"{min(nni)} searches only cells, and cannot be combined with --one-shot")
+        settings = settings.changed({"search.one_shot": False})
+    if settings.search.one_shot:
+        dimensions = _for_one_shot(dimensions)
     for key, dimension in custom.items():
         if key in _FIXED or key.startswith("data."):
             raise InputError(f"{config}: {key} cannot be searched, because it must be the same in every trial")
@@ -141,12 +199,34 @@ def make_plan(
     keys = sorted(dimensions.keys() - given, key=[*DECIDERS, *dimensions].index)
     settings = settings.changed({key: nearest(dimensions[key], flat[key]) for key in keys}, config or "options")
     plan = Plan(chosen.space, name, settings, {key: dimensions[key] for key in keys}, frozenset(given))
+    if settings.search.one_shot and not plan.relaxed:
+        if "search.one_shot" in given:
+            raise InputError("--one-shot has no effect: no fusion operator, pooling or layer is left for it to choose")
+        plan = replace(plan, settings=(settings := settings.changed({"search.one_shot": False})))
+    if "pc-darts" in plan.values("search.strategy") and not plan.searches_cells and plan.relaxed:
+        raise InputError("pc-darts divides the channels of cells, and no cells are searched")
     for key in sorted(given | custom.keys()):
         # A script that compares modalities may name both models every time; the plan says which are read.
         if (reason := plan.idle(key)) and not (key.endswith(".model") and reason.startswith("modalities")):
             raise InputError(f"{key} has no effect, because {reason}")
     if epochs is not None:
-        settings = settings.changed({"search.epochs" if plan.has_supernet else "training.epochs": epochs}, "--epochs")
-        given.add("search.epochs" if plan.has_supernet else "training.epochs")
+        limits = {"search.epochs": epochs} if not plan.idle("search.epochs") else {}
+        if not plan.searches_cells:
+            limits["training.epochs"] = epochs
+        elif not plan.idle("search.rank_epochs") and "search.rank_epochs" not in given:
+            limits["search.rank_epochs"] = min(epochs, settings.search.rank_epochs) if limits else epochs
+        settings = settings.changed(limits, "--epochs")
+        given |= limits.keys()
     dimensions = {key: d for key, d in plan.dimensions.items() if key not in given and not plan.idle(key)}
-    return replace(plan, settings=settings, dimensions=dimensions, given=frozenset(given))
+    return replace(
+        plan, settings=settings, dimensions=dimensions, given=frozenset(given | {f"space.{k}" for k in custom})
+    )
+
+
+def _for_one_shot(dimensions: Space) -> Space:
+    """Without the values that cannot be relaxed, and with the layer chosen from them all."""
+    narrowed = dict(dimensions)
+    for key, dimension in dimensions.items():
+        if key in RELAXABLE and not isinstance(dimension, Range):
+            narrowed[key] = tuple(value for value in dimension if value not in RELAXABLE[key])
+    return narrowed | ({"speech.layer_mix": ("single",)} if "speech.layer_mix" in dimensions else {})

@@ -9,42 +9,27 @@ from optuna.trial import FrozenTrial
 
 from experiments.console import duration, progress, say
 from experiments.data.dataset import Features
+from experiments.effects import idle
 from experiments.files import write_json
+from experiments.pretrained import revisions
 from experiments.runs import versions
 from experiments.sample import marks
-from experiments.settings import Settings, idle
+from experiments.settings import Settings
+from experiments.training.jobs import complete
 from experiments.training.runtime import Runtime
+from experiments.training.trainer import Untrainable
+from nas.database import Database
+from nas.diagnostics import CELLS, agreement
 from nas.plan import Plan
-from nas.study import run_study
+from nas.study import Study
 from nas.trials import Trials, trial_folder
-from search_spaces.encoders import pretrained
-from search_spaces.genotype import FORMAT, OPERATIONS, Genotype, Pretrained, Provenance, SslSpeech
+from search_spaces.genotype import FORMAT, Genotype, Provenance
 
 
 def brief(values: dict[str, Any]) -> str:
     return ", ".join(
         f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()
     )
-
-
-def fetch_models(plan: Plan) -> dict[str, str]:
-    """Every model's revision. If one cannot be had, this fails now and not in some later trial."""
-    names = ["speech", "text"] if isinstance(plan.settings.speech, SslSpeech) else ["text"]
-    return {
-        f"revision of {model}": pretrained.revision(model, f"--{name}-model")
-        for name in names
-        if not plan.idle(f"{name}.model")
-        for model in plan.values(f"{name}.model")
-    }
-
-
-def revisions(settings: Settings) -> dict[str, str]:
-    parts = {"speech": settings.architecture.speech, "text": settings.architecture.text}
-    return {
-        f"{name} model": pretrained.revision(part.model, f"--{name}-model")
-        for name, part in parts.items()
-        if isinstance(part, Pretrained)
-    }
 
 
 def search(
@@ -56,17 +41,17 @@ def search(
     data: Path | None,
     *,
     title: str = "Search",
-    quiet: bool = False,
+    inner: bool = False,
+    database: Database | None = None,
 ) -> Genotype:
-    """Search on ``rows`` of ``features``, and write the winner into ``folder``."""
+    """Search on ``rows`` of ``features``, and write the winner into ``folder``.
+
+    An ``inner`` search is one of many in another command: it prints no trials, and is not rerun with other seeds.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    trials, budget = Trials(plan, features, rows, folder, runtime), plan.settings.search.trials
-    if not quiet and not (folder / "genotype.json").exists():
-        seconds = trials.seconds(plan.settings)
-        say(
-            f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} "
-            "like it. Pruning and early stopping shorten that; larger models lengthen it."
-        )
+    trials, budget = Trials(plan, features, rows, folder), plan.settings.search.trials
+    if not (inner or runtime.remote or (folder / "genotype.json").exists()):
+        _estimate(trials, runtime)
     with progress(title, budget) as advance:
         shares, numbers = [0.0], []
 
@@ -78,22 +63,18 @@ def search(
             advance(1 - sum(shares))
             shares.clear()
             numbers.append(trial.number)
-            if fresh and not quiet:
-                outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {trial.value:.4f}"
-                say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs['settings'])})")
+            if fresh and not inner:
+                loss = trial.value or trial.intermediate_values.get(trial.last_step or 0, 0)
+                outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {loss:.4f}"
+                say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs.get('settings', {}))})")
 
-        trials.advance = partly
-        best = run_study(plan, trials, folder, on_trial)
-    settings = plan.settings.changed(best.user_attrs["settings"])
-    flat = settings.flat()
-    found = {
-        key.removeprefix("search."): v for key, v in flat.items() if key.startswith("search.") and not idle(key, flat)
-    }
-    found["chosen"] = best.user_attrs["settings"]
-    if settings.has_supernet:
-        cells = json.loads((trial_folder(folder, best.number) / "cells.json").read_bytes())
-        settings = settings.changed({"speech.cells": cells["best"]})
-        found |= {key: cells[key] for key in ("best_epoch", "top_weight", "last_top_weight")}
+        best = Study(trials, database).run(runtime, partly, on_trial)
+    drawn = plan.settings.changed(best.user_attrs["settings"])
+    flat, (cells, summary) = drawn.flat(), _findings(best, folder)
+    settings = drawn.changed({CELLS: cells} if cells else {})
+    if not inner and summary.get("diagnostics"):
+        _add_agreement(summary["diagnostics"], trials, best, settings, runtime)
+    found = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not idle(k, flat)}
     provenance = Provenance(
         data=str(data.resolve()) if data else None,
         data_options=settings.data.model_dump(exclude_defaults=True),
@@ -104,8 +85,8 @@ def search(
         trials=len(numbers),
         trial=best.number,
         valid_loss=best.value,
-        search=found,
-        versions=versions() | revisions(settings),
+        search={**found, "chosen": best.user_attrs["settings"], **summary},
+        versions=versions() | revisions(settings.architecture),
     )
     genotype = Genotype(
         format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
@@ -114,14 +95,38 @@ def search(
     return genotype
 
 
-def alpha_movement(genotype: Genotype) -> str | None:
-    found, uniform = genotype.provenance.search, 1 / len(OPERATIONS)
-    if "top_weight" not in found:
-        return None
-    text = (
-        f"Alphas: an edge's top operation had a mean weight of {found['top_weight']:.3f} in the best epoch, "
-        f"{found['best_epoch']}, and {found['last_top_weight']:.3f} in the last; uniform is {uniform}."
+def _estimate(trials: Trials, runtime: Runtime) -> None:
+    budget = trials.plan.settings.search.trials
+    try:
+        seconds = trials.seconds(trials.plan.settings, runtime)
+    except Untrainable:  # the study will record it, and other trials may fit
+        return
+    say(
+        f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} like it"
+        f"{' in one process' * bool(runtime.crew)}. Pruning and early stopping shorten that; larger models lengthen it."
     )
-    if found["top_weight"] < 1.1 * uniform:
-        text += " They barely moved, so these cells are close to a random draw. Raise --epochs or search.alpha_rate."
-    return text
+
+
+def _findings(trial: FrozenTrial, folder: Path) -> tuple[Any, dict[str, Any]]:
+    """The trial's cells, and the summary of its supernet. A study from version 0.1 has them in a file."""
+    if "summary" in trial.user_attrs or not (file := trial_folder(folder, trial.number) / "cells.json").exists():
+        return trial.user_attrs.get("cells"), trial.user_attrs.get("summary", {})
+    stored = json.loads(file.read_bytes())
+    return stored["best"], {key: stored[key] for key in ("best_epoch", "top_weight", "last_top_weight")}
+
+
+def _add_agreement(
+    diagnostics: dict[str, Any], trials: Trials, best: FrozenTrial, winner: Settings, runtime: Runtime
+) -> None:
+    plan = trials.plan
+    settings = plan.settings.changed({k: v for k, v in best.user_attrs["settings"].items() if k not in plan.relaxed})
+    supernet, jobs = trials.supernet(settings), trials.reruns(settings, best.number)
+    try:
+        complete(jobs, runtime, "The winner's search with other seeds")
+    except Untrainable as error:
+        say(f"With another seed, the winner's search failed: {error}")
+        return
+    if supernet and jobs:
+        results = [winner.flat(), *(json.loads(path.read_bytes()) for path in jobs)]
+        for key, options in supernet.options.items():
+            diagnostics[key] |= agreement(key, [result[key] for result in results], len(options))

@@ -2,25 +2,38 @@
 
 import difflib
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Final, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from search_spaces.errors import InputError
 
 FORMAT: Final = 1
 NODES = 4  # with the two inputs and the output, a cell has 7
 
-Operation = Literal[
-    "max_pool_3x3", "avg_pool_3x3", "skip_connect", "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5"
-]
-OPERATIONS: tuple[str, ...] = ("none", *get_args(Operation))  # the columns of the alphas
+DARTS_OPERATIONS = (
+    "none", "max_pool_3x3", "avg_pool_3x3", "skip_connect",
+    "sep_conv_3x3", "sep_conv_5x5", "dil_conv_3x3", "dil_conv_5x5",
+)  # fmt: skip
+OPERATIONS = list(DARTS_OPERATIONS)  # the columns of the alphas; plug-ins add theirs
 EDGES = tuple((source, node) for node in range(2, NODES + 2) for source in range(node))  # their rows
 
-Operator = Literal[
-    "concat", "tucker", "mfb", "mfh", "block", "mutan", "at_fusion", "gmu", "cross_attention", "sequence_attention"
-]
+OWN_OPERATORS = (
+    "concat", "tucker", "mfb", "mfh", "block", "mutan", "at_fusion", "gmu", "cross_attention", "sequence_attention",
+)  # fmt: skip
+ADDED_OPERATORS: list[str] = []  # by plug-ins
+
+
+def _among(name: str, known: Sequence[str]) -> str:
+    if name not in known:
+        raise ValueError(f"must be one of {', '.join(known)}, or come from a plug-in named with --plugin")
+    return name
+
+
+Operation = Annotated[str, AfterValidator(lambda name: _among(name, OPERATIONS[1:]))]
+Operator = Annotated[str, AfterValidator(lambda name: _among(name, [*OWN_OPERATORS, *ADDED_OPERATORS]))]
 Task = Literal["binary", "three-class", "mmse"]
 OUTPUTS: dict[str, int] = {"binary": 2, "three-class": 3, "mmse": 1}
 
@@ -33,6 +46,14 @@ class Spec(BaseModel):
     """Immutable settings that refuse unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, defer_build=True)
+
+
+def sparse(default: Any, **limits: Any) -> Any:
+    """A field that is written only when it differs from ``default``.
+
+    Files, run names and cache keys are made from what is written, so a new setting must leave them as they were.
+    """
+    return Field(default=default, exclude_if=lambda value: value == default, **limits)
 
 
 class Cells(Spec):
@@ -59,6 +80,7 @@ class Image(Spec):
     hop: int = Field(default=1024, ge=64, le=8192)
     n_fft: int = Field(default=2048, ge=256, le=8192)
     size: int = Field(default=224, ge=32, le=1024, multiple_of=32)
+    window: int = sparse(0, ge=0, le=4096, multiple_of=32)  # in frames; 0 squeezes the recording into one image
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -129,11 +151,13 @@ class Fusion(Spec):
 class Head(Spec):
     width: Width = 0  # 0 is no hidden layer
     dropout: float = Field(default=0, ge=0, lt=1)
+    speech_weight: float = sparse(0, ge=0, le=100)  # of a second loss, from the images alone
 
 
 class Architecture(Spec):
     task: Task = "binary"
     speech: Speech | None = None
+    ssl: SslSpeech | None = sparse(None)  # a frozen encoder, whose vector is joined to that of the images
     text: Text | None = None
     fusion: Fusion | None = None
     head: Head = Head()
@@ -144,7 +168,18 @@ class Architecture(Spec):
             raise ValueError("a model needs speech or text")
         if (self.fusion is None) != (self.speech is None or self.text is None):
             raise ValueError("fusion goes with both speech and text, and only with both")
+        if self.ssl and (self.image is None or self.ssl.tuned_layers or self.reads_sequences):
+            raise ValueError("ssl must be frozen, goes beside cells or timm, and rules out sequence_attention")
         return self
+
+    @property
+    def image(self) -> Image | None:
+        return self.speech.image if isinstance(self.speech, CellsSpeech | TimmSpeech) else None
+
+    @property
+    def encoders(self) -> dict[str, Pretrained]:
+        """The pretrained encoders, by their part's name."""
+        return {name: part for name in ("speech", "ssl", "text") if isinstance(part := getattr(self, name), Pretrained)}
 
     @property
     def cells(self) -> Cells | None:
@@ -168,6 +203,8 @@ class Training(Spec):
     patience: int = Field(default=0, ge=0)  # 0 never stops early
     settle: float = Field(default=0, ge=0, lt=1)  # the share of the epochs that are too early to be the best
     augment: bool = False
+    mask_share: float = sparse(0.15, ge=0, le=0.5)  # the most of an axis that one of SpecAugment's masks covers
+    crops: int = sparse(2, ge=1, le=64)  # the windows drawn from a recording at each step
     protocol: Literal["holdout", "average", "vote", "kfold"] = "holdout"
     valid_fraction: float = Field(default=0.2, gt=0, lt=1)
     folds: int = Field(default=5, ge=2, le=100)

@@ -59,6 +59,22 @@ SPACES: dict[str, Space] = {
     },
 }
 
+SPACES["joint"] = {
+    "modalities": ("both", "speech", "text"),
+    "ssl_branch": ("beside", "off", "instead"),
+    "ssl.pooling": ("mean", "max", "statistics"),
+    "ssl.layer": EVERY_LAYER,
+    **SPACES["darts_speech"],
+    **{key: SPACES["fusion"][key] for key in ("fusion.operator", "fusion.mine_weight")},
+}
+
+# What a one-shot search relaxes, with the values that it cannot: they read frames, where the others read one vector.
+RELAXABLE: dict[str, tuple[Value, ...]] = {
+    "fusion.operator": ("sequence_attention",),
+    **{f"{branch}.pooling": ("attentive",) for branch in ("speech", "ssl")},
+    **{f"{branch}.layer": () for branch in ("speech", "ssl")},
+}
+
 # Pairs that are never drawn together, because they read every frame of every layer at every step, which costs about
 # twelve times any other trial. They run if the space leaves no other choice.
 COSTLY: list[dict[str, tuple[Value, ...]]] = [

@@ -4,23 +4,23 @@ import torch
 from torch import Tensor
 
 MASKS = 2  # runs of bands, and as many of frames
-MASK_SHARE = 0.15  # the most of an axis that one mask covers
 WARP = 0.12  # the most that the bands are stretched or squeezed, as by another vocal tract
 COLOUR_DB = 4  # the deviation of the gain and of the tilt, as from another microphone
 
 
-def augmented(images: Tensor) -> Tensor:
+def augmented(images: Tensor, mask_share: float) -> Tensor:
     """Rotate each image [3, bands, time] in time, warp and colour its bands, and mask it as SpecAugment does."""
-    size, results = images.shape[-1], []
+    size, results = images.shape[2], []
     bands = torch.arange(size, device=images.device)
     for image in images:
         (turn, warp), (gain, tilt) = torch.rand(2).tolist(), (COLOUR_DB * torch.randn(2)).tolist()
         warped = (bands * (1 + WARP * (2 * warp - 1))).round().long().clamp_max(size - 1)
-        image = image.index_select(1, warped).roll(int(turn * size), 2)
+        image = image.index_select(1, warped).roll(int(turn * image.shape[2]), 2)
         fill = image.mean((1, 2), keepdim=True)
         for mask, (share, place) in enumerate(torch.rand(2 * MASKS, 2).tolist()):
-            length = int(share * MASK_SHARE * size)
-            image.narrow(1 + mask % 2, int(place * (size - length)), length).copy_(fill)
+            extent = image.shape[axis := 1 + mask % 2]
+            length = int(share * mask_share * extent)
+            image.narrow(axis, int(place * (extent - length)), length).copy_(fill)
         image[0] += gain + tilt * (2 * bands[:, None] / size - 1)  # a constant colour leaves the deltas as they are
         results.append(image)
     return torch.stack(results)

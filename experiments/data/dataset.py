@@ -9,14 +9,16 @@ from torch import Tensor
 
 from experiments.data import speech_features, text_features
 from experiments.data.augment import augmented
-from experiments.data.images import images
+from experiments.data.images import images, window_starts
 from experiments.data.recording import Recording
 from experiments.data.splits import target
 from search_spaces.encoders import pretrained
+from search_spaces.encoders.image import Windows
 from search_spaces.encoders.ssl import Groups, layer_plan
 from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_windows, tokenize
-from search_spaces.genotype import Architecture, Image, SslSpeech, Text
+from search_spaces.genotype import Architecture, Image, SslSpeech, Text, Training
 from search_spaces.model import Model
+from search_spaces.relaxed import pooled_parts
 
 FRAME_BYTES = 3 * 2**30  # of float32 frames kept in memory; the rest are read from the cache at each use
 
@@ -25,6 +27,11 @@ class Batch(NamedTuple):
     speech: Any
     text: Any
     targets: Tensor
+    ssl: Any = None
+
+    @property
+    def inputs(self) -> tuple[Any, Any, Any]:
+        return self.speech, self.text, self.ssl
 
 
 class Source(NamedTuple):
@@ -32,6 +39,7 @@ class Source(NamedTuple):
 
     inputs: Tensor | Callable[[int], Any]
     summary: Tensor | None
+    window: int = 0  # the frames in each of the windows that the inputs, whole spectrograms, are cut into
 
 
 class Dataset(NamedTuple):
@@ -39,8 +47,10 @@ class Dataset(NamedTuple):
     speech: Source | None
     text: Source | None
     targets: Tensor
+    ssl: Source | None = None
 
-    def batch(self, rows: np.ndarray, augment: bool = False) -> Batch:
+    def batch(self, rows: np.ndarray, training: Training | None = None) -> Batch:
+        """With ``training``, a batch to learn from: its windows are drawn at random, and its images augmented."""
         index = torch.from_numpy(rows).to(self.targets.device, non_blocking=True)
 
         def take(source: Source | None) -> Any:
@@ -49,14 +59,20 @@ class Dataset(NamedTuple):
             inputs = source.inputs
             return inputs.index_select(0, index) if isinstance(inputs, Tensor) else [inputs(row) for row in rows]
 
+        def varied(images: Tensor) -> Tensor:
+            return augmented(images, training.mask_share) if training and training.augment else images
+
         speech = take(self.speech)
-        if augment and isinstance(speech, Tensor) and speech.dim() == 4:
-            speech = augmented(speech)
-        return Batch(speech, take(self.text), self.targets[index])
+        if self.speech and self.speech.window:
+            cut = [_windows(planes, self.speech.window, training) for planes in speech]
+            speech = Windows(varied(torch.cat(cut)), list(map(len, cut)))
+        elif isinstance(speech, Tensor) and speech.dim() == 4:
+            speech = varied(speech)
+        return Batch(speech, take(self.text), self.targets[index], take(self.ssl))
 
     def calibrate(self, model: Model, rows: np.ndarray) -> None:
         """Fit all that is fitted and not trained, to ``rows`` alone."""
-        for branch, source in ((model.speech, self.speech), (model.text, self.text)):
+        for branch, source in ((model.speech, self.speech), (model.ssl, self.ssl), (model.text, self.text)):
             if branch and source and source.summary is not None:
                 branch.calibrate(source.summary[rows])
         if model.score:
@@ -67,7 +83,19 @@ class Features:
     """Makes datasets of ``recordings``, and keeps on the device what one architecture can reuse from another."""
 
     def __init__(self, recordings: Sequence[Recording], device: torch.device) -> None:
-        self.recordings, self.device = recordings, device
+        self.recordings = recordings
+        self._start(device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Features, (self.recordings, torch.device("cpu"))  # a worker reads the cache for itself
+
+    def to(self, device: torch.device) -> "Features":
+        if device != self.device:
+            self._start(device)
+        return self
+
+    def _start(self, device: torch.device) -> None:
+        self.device = device
         self._kept: dict[Any, Any] = {}
         self._frames_key: Any = None
         self._room = FRAME_BYTES
@@ -82,7 +110,8 @@ class Features:
         heard = None
         if speech:
             heard = self._ssl(speech, sequences) if isinstance(speech, SslSpeech) else self._images(speech.image)
-        return Dataset(self.recordings, heard, written, targets.to(self.device))
+        beside = architecture.ssl and self._ssl(architecture.ssl, False)
+        return Dataset(self.recordings, heard, written, targets.to(self.device), beside)
 
     def _keep(self, key: Any, make: Callable[[], Tensor]) -> Tensor:
         if key not in self._kept:
@@ -90,6 +119,12 @@ class Features:
         return self._kept[key]
 
     def _images(self, spec: Image) -> Source:
+        if spec.window:
+            if spec not in self._kept:
+                self._kept[spec] = self._on_device(map(torch.from_numpy, images(self.recordings, spec)))
+            whole = self._kept[spec]
+            summary = self._keep((spec, "summary"), lambda: torch.cat([_moments(planes[None]) for planes in whole]))
+            return Source(whole.__getitem__, summary, spec.window)
         planes = self._keep(spec, lambda: torch.from_numpy(np.stack(images(self.recordings, spec))))
         return Source(planes, self._keep((spec, "summary"), lambda: _moments(planes)))
 
@@ -102,8 +137,7 @@ class Features:
 
         key = spec.model, spec.chunk_seconds
         groups = [self._keep((key, group), lambda g=group: read(g)) for group in layer_plan(spec).groups]  # type: ignore[misc]
-        parts = {"mean": [0], "max": [2]}.get(spec.pooling, [0, 1])
-        return torch.stack(groups, 1)[:, :, parts].flatten(2)
+        return torch.stack(groups, 1)[:, :, pooled_parts(spec)].flatten(2)
 
     def _ssl(self, spec: SslSpeech, sequences: bool) -> Source:
         summary, given = self.pooled(spec) if spec.standardize else None, layer_plan(spec).given
@@ -147,6 +181,12 @@ class Features:
             tokens = [Tokens(states.clone(), lengths) for states, lengths in found]  # a map holds its file open
         tokens = [Tokens(values.to(self.device), lengths) for values, lengths in tokens]
         return Source(tokens.__getitem__, summary)
+
+
+def _windows(planes: Tensor, window: int, training: Training | None) -> Tensor:
+    frames = planes.shape[2]
+    starts = torch.randint(frames - window + 1, (training.crops,)) if training else window_starts(frames, window)
+    return torch.stack([planes[..., start : start + window] for start in starts])
 
 
 def _moments(planes: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ DELTA_FRAMES = 9
 
 
 def images(recordings: Sequence[Recording], spec: Image) -> list[np.ndarray]:
-    """A float32 [3, size, size] image for each recording, computed once for each content, cut and ``spec``."""
+    """A float32 image for each recording, computed once for each content, cut and ``spec``."""
     entries, missing = [], {}
     for recording in recordings:
         if recording.audio is None:
@@ -39,12 +39,19 @@ def images(recordings: Sequence[Recording], spec: Image) -> list[np.ndarray]:
 
 
 def image(samples: np.ndarray, spec: Image) -> np.ndarray:
-    """[3, size, size] in dB, with low bands in the first rows and time along the columns."""
+    """[3, size, size] in dB, with low bands in the first rows and time along the columns.
+
+    With a ``window`` every frame is kept, and a recording shorter than one is repeated until it fills it.
+    """
     filters = _mel_filters(spec.bands, spec.n_fft)
     mel = np.concatenate([decibels(filters @ power.T) for power in power_blocks(samples, spec.n_fft, spec.hop)], 1)
-    size, antialiased = (spec.size, spec.size), PIL.Image.Resampling.BILINEAR
-    planes = (mel, _delta(mel, 1), _delta(mel, 2))
-    return np.stack([np.asarray(PIL.Image.fromarray(plane).resize(size, antialiased)) for plane in planes])
+    planes = np.stack([mel, _delta(mel, 1), _delta(mel, 2)])
+    if spec.window:
+        planes = planes[..., np.arange(max(spec.window, mel.shape[1])) % mel.shape[1]]
+    size, antialiased = (planes.shape[2] if spec.window else spec.size, spec.size), PIL.Image.Resampling.BILINEAR
+    return np.stack(
+        [np.asarray(PIL.Image.fromarray(np.ascontiguousarray(plane)).resize(size, antialiased)) for plane in planes]
+    )
 
 
 def _store(recording: Recording, spec: Image, entry: Path) -> None:
@@ -68,3 +75,8 @@ def _mel_filters(bands: int, n_fft: int) -> np.ndarray:
     hertz = np.fft.rfftfreq(n_fft, 1 / SAMPLE_RATE)
     triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre)).clip(0)
     return (triangles * 2 / (high - low)).astype(np.float32)
+
+
+def window_starts(frames: int, window: int) -> list[int]:
+    """The fewest evenly spaced windows that cover every frame."""
+    return np.linspace(0, frames - window, -(-frames // window)).round().astype(int).tolist()

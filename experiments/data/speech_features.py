@@ -14,7 +14,7 @@ from experiments.console import progress, say
 from experiments.data import cache
 from experiments.data.audio import waveform
 from experiments.data.recording import SAMPLE_RATE, Recording
-from experiments.files import atomic
+from experiments.files import atomic, lock_of, sweep
 from fusion.pooling import pool
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.speech_stack import OPTION, SpeechStack, speech_config, window
@@ -41,9 +41,15 @@ def _entry(kind: str, recording: Recording, spec: SslSpeech, *more: object) -> P
 
 def fill(recordings: Sequence[Recording], spec: SslSpeech, device: torch.device) -> None:
     """Cache every state of each recording that lacks them, as float16 [states, frames, width]."""
-    missing = {path: recording for recording in recordings if not (path := _entry("frames", recording, spec)).exists()}
-    if not missing:
-        return
+    entries = {_entry("frames", recording, spec): recording for recording in recordings}
+    if not all(path.exists() for path in entries):
+        with lock_of(folder := next(iter(entries)).parent):  # other workers wait, and then find the work done
+            sweep(folder, shared=False)
+            if missing := {path: recording for path, recording in entries.items() if not path.exists()}:
+                _encode(missing, spec, device)
+
+
+def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.device) -> None:
     config, seconds = speech_config(spec.model), sum(map(heard_seconds, missing.values()))
     size, hop = window(config)
     needed = seconds * SAMPLE_RATE / hop * (config.num_hidden_layers + 1) * config.hidden_size * 2

@@ -96,7 +96,8 @@ def run_baseline(
 
     from experiments.data import cache
     from experiments.evaluation.simple_models import linear_model
-    from experiments.training.retraining import retrain
+    from experiments.training.jobs import complete
+    from experiments.training.retraining import retrain, retraining_jobs
 
     recordings, task = features.recordings, settings.task
     if name == "tfidf":
@@ -105,12 +106,10 @@ def run_baseline(
         spec = baseline_settings(name, settings, models).speech
         assert isinstance(spec, SslSpeech)
         return linear_model(recordings, task, parts, numbers=features.pooled(spec)[:, 0].cpu().numpy())
-    frames = []
+    runs = []
     for seed in sorted({part.seed for part in parts}):  # each seed draws its own random cells
         mine = baseline_settings(name, settings, models, seed)
         place = folder / "baselines" / f"{name}-{cache.digest(mine.architecture.model_dump())[:8]}"
-        title = f"{TITLES[name]}, seed {seed}"
-        frames.append(
-            retrain(mine, features, [p for p in parts if p.seed == seed], place, runtime, title=title).predictions
-        )
-    return pd.concat(frames, ignore_index=True)
+        runs.append((mine, features, [part for part in parts if part.seed == seed], place))
+    complete({path: job for run in runs for path, job in retraining_jobs(*run).items()}, runtime, TITLES[name])
+    return pd.concat([retrain(*run, runtime, title=TITLES[name]).predictions for run in runs], ignore_index=True)

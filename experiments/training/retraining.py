@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from experiments.console import progress
 from experiments.data.dataset import Features
 from experiments.files import write_json
 from experiments.settings import Settings
 from experiments.training.checkpoint import save_tensors
+from experiments.training.jobs import Advance, Jobs, complete
 from experiments.training.protocols import Part, predictions
 from experiments.training.runtime import Runtime
-from experiments.training.trainer import Trainer
+from experiments.training.trainer import Trainer, within_memory
 from search_spaces.encoders.ssl import SslBranch
 
 
@@ -36,31 +37,50 @@ def retrain(
     title: str,
     keep_weights: bool = False,
 ) -> Retrained:
-    architecture, training = settings.architecture, settings.training
-    paths = [_path(folder, part) for part in parts]
-    if waiting := [(part, path) for part, path in zip(parts, paths, strict=True) if not path.exists()]:
-        data = features.dataset(architecture)
-        with progress(title, len(waiting) * training.epochs) as advance:
-            for part, path in waiting:
-                trainer = Trainer(architecture, training, data, part.train, (part.seed, part.fold), runtime)
-                checkpoint = path.with_suffix(".checkpoint")
-                fit = trainer.fit(part.valid, on_epoch=lambda row: advance(1), checkpoint=checkpoint)
-                advance(training.epochs - len(fit.history))
-                if keep_weights:
-                    save_tensors(folder / "weights" / f"{part.name}.safetensors", trainer.model.state_dict())
-                found = {name: trainer.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
-                write_json(path, {"history": fit.history, **found, "layers": _layer_weights(trainer, part)})
-                checkpoint.unlink(missing_ok=True)
-    done = [(part, json.loads(path.read_bytes())) for part, path in zip(parts, paths, strict=True)]
+    complete(retraining_jobs(settings, features, parts, folder, keep_weights), runtime, title)
+    for part in parts:
+        _path(folder, part).with_suffix(".checkpoint").unlink(missing_ok=True)
+    done = [(part, json.loads(_path(folder, part).read_bytes())) for part in parts]
     outputs = [(part, np.array(result["test"])) for part, result in done]
     validation = [(part._replace(seed=0, test=part.valid), np.array(result["valid"])) for part, result in done]
     layers = [row for _, result in done for row in result["layers"]]
     return Retrained(
-        predictions(features.recordings, settings.task, outputs, vote=training.protocol == "vote"),
+        predictions(features.recordings, settings.task, outputs, vote=settings.training.protocol == "vote"),
         pd.DataFrame([{"seed": p.seed, "fold": p.fold, **row} for p, result in done for row in result["history"]]),
         predictions(features.recordings, settings.task, validation),
         np.array(layers) if layers else None,
     )
+
+
+def retraining_jobs(
+    settings: Settings, features: Features, parts: Sequence[Part], folder: Path, keep_weights: bool = False
+) -> Jobs:
+    return {_path(folder, part): partial(_train, settings, features, part, folder, keep_weights) for part in parts}
+
+
+def weights_path(folder: Path, seed: int, fold: int) -> Path:
+    return folder / "weights" / f"seed{seed}-fold{fold}.safetensors"
+
+
+def _train(
+    settings: Settings,
+    features: Features,
+    part: Part,
+    folder: Path,
+    keep_weights: bool,
+    runtime: Runtime,
+    advance: Advance,
+) -> None:
+    architecture, training, path = settings.architecture, settings.training, _path(folder, part)
+    data, checkpoint = features.to(runtime.device).dataset(architecture), path.with_suffix(".checkpoint")
+    with within_memory():
+        trainer = Trainer(architecture, training, data, part.train, (part.seed, part.fold), runtime)
+        fit = trainer.fit(part.valid, on_epoch=lambda row: advance(1 / training.epochs), checkpoint=checkpoint)
+    if keep_weights:
+        save_tensors(weights_path(folder, part.seed, part.fold), trainer.model.state_dict())
+    found = {name: trainer.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
+    write_json(path, {"history": fit.history, **found, "layers": _layer_weights(trainer, part)})
+    checkpoint.unlink(missing_ok=True)
 
 
 def _layer_weights(trainer: Trainer, part: Part) -> list[list[float]]:
@@ -77,8 +97,9 @@ def retraining_seconds(
     if not (waiting := [part for part in parts if not _path(folder, part).exists()]):
         return 0
     data = features.dataset(settings.architecture)
-    trainer = Trainer(settings.architecture, settings.training, data, waiting[0].train, (0,), runtime)
-    return trainer.epoch_seconds() * settings.training.epochs * len(waiting)
+    with within_memory():
+        trainer = Trainer(settings.architecture, settings.training, data, waiting[0].train, (0,), runtime)
+        return trainer.epoch_seconds() * settings.training.epochs * len(waiting)
 
 
 def _path(folder: Path, part: Part) -> Path:

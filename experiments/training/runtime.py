@@ -1,12 +1,28 @@
 """Where a model runs. This changes its speed, never its method."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
 from search_spaces.errors import InputError
+
+
+class Crew(Protocol):
+    """Worker processes, on this machine or on a cluster."""
+
+    size: int
+    remote: bool
+
+    def run(
+        self, work: Callable[["Runtime"], None], most: int, watch: Callable[[], object], died: Callable[[str], None]
+    ) -> None:
+        """Call ``work`` in at ``most`` so many workers, and wait. A worker that dies is named to ``died`` and replaced.
+
+        ``watch`` is called meanwhile, and returns something that changes as the work advances.
+        """
 
 
 @dataclass(frozen=True)
@@ -15,6 +31,17 @@ class Runtime:
 
     device: torch.device
     extras: frozenset[str] = frozenset()
+    crew: Crew | None = None  # without one, this process does the work
+    worker: str = ""  # in a worker, its name
+
+    @property
+    def workers(self) -> int:
+        return self.crew.size if self.crew else 1
+
+    @property
+    def remote(self) -> bool:
+        """Whether this may be a cluster's login node, which must not train."""
+        return bool(self.crew and self.crew.remote)
 
     @property
     def fused_optimizer(self) -> bool | None:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,10 +18,10 @@ from experiments.training.runtime import Runtime
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.errors import InputError
 from search_spaces.genotype import Architecture, Training
-from search_spaces.model import build_model
+from search_spaces.model import Model, build_model
 
 CLIP = 5.0  # of the gradient's norm, as in DARTS
-CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints; they also never take over a tenth of the time
+CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints
 
 Epoch = dict[str, Any]  # a row of history.csv
 
@@ -29,7 +30,19 @@ class Untrainable(InputError):
     """These settings give no model. A study records that, and goes on to others."""
 
 
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Only CUDA's allocator has an exception of its own.
+        if isinstance(error, MemoryError) or any(s in str(error) for s in ("out of memory", "allocate memory")):
+            raise Untrainable("out of memory. Lower training.batch_size or --workers, or shrink the model.") from None
+        raise
+
+
 class StepHook(Protocol):
+    def before_epoch(self) -> None: ...
     def before_step(self, batch: Batch) -> None: ...
     def after_epoch(self) -> None: ...
     def state(self) -> stored.Tensors: ...
@@ -64,6 +77,16 @@ def rate_factor(training: Training, epoch: int) -> float:
     return (1 + math.cos(math.pi * epoch / training.epochs)) / 2 if training.schedule == "cosine" else 1.0
 
 
+@torch.no_grad()
+def logits_of(model: Model, data: Dataset, rows: np.ndarray, batch_size: int, runtime: Runtime) -> Tensor:
+    """``model`` must be in evaluation mode."""
+    if data.speech and data.speech.window:
+        batch_size = 1  # a recording's windows are a batch already
+    batches = map(data.batch, np.array_split(rows, math.ceil(len(rows) / batch_size)))
+    with runtime.autocast():
+        return torch.cat([model(*batch.inputs).logits for batch in batches])
+
+
 class Trainer:
     """A fresh model, standardised to the rows ``train``, and its optimiser."""
 
@@ -83,8 +106,8 @@ class Trainer:
         for module in model.modules():
             if isinstance(module, Convolutions):
                 module.batched = "batched" in runtime.extras
-        if model.alphas is not None:
-            model.alphas.requires_grad_(False)  # they belong to the hook, which asks for their gradient itself
+        for alphas in model.alphas:
+            alphas.requires_grad_(False)  # they belong to the hook, which asks for their gradient itself
         self.weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
         # New weights get an L2 penalty, which makes the linear model logistic regression. Under Adam that would
         # erase what pretrained weights know, so theirs is decoupled.
@@ -104,8 +127,11 @@ class Trainer:
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         with self.runtime.autocast():
-            output = self.model(batch.speech, batch.text)
-        return {"train": self.model.task_loss(output.logits, batch.targets), **output.losses}
+            output = self.model(*batch.inputs)
+        losses = {"train": self.model.task_loss(output.logits, batch.targets), **output.losses}
+        if output.speech_logits is not None:
+            losses["speech"] = self.model.speech_weight * self.model.task_loss(output.speech_logits, batch.targets)
+        return losses
 
     def loss(self, batch: Batch) -> Tensor:
         return torch.stack(list(self.losses(batch).values())).sum()
@@ -118,12 +144,8 @@ class Trainer:
         self.optimizer.zero_grad()
         return {name: loss.detach() for name, loss in losses.items()}
 
-    @torch.no_grad()
     def logits(self, rows: np.ndarray) -> Tensor:
-        self.model.eval()
-        batches = map(self.data.batch, np.array_split(rows, math.ceil(len(rows) / self.training.batch_size)))
-        with self.runtime.autocast():
-            logits = torch.cat([self.model(batch.speech, batch.text).logits for batch in batches])
+        logits = logits_of(self.model.eval(), self.data, rows, self.training.batch_size, self.runtime)
         self.model.train()
         return logits
 
@@ -134,9 +156,11 @@ class Trainer:
         reseed(*self.seed, epoch + 1)  # so that a resumed run needs no generator's state
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * rate_factor(self.training, epoch)
+        if hook:
+            hook.before_epoch()
         steps = []
         for rows in shuffled_batches(self.train, self.training.batch_size):
-            batch = self.data.batch(rows, self.training.augment)
+            batch = self.data.batch(rows, self.training)
             if hook:
                 hook.before_step(batch)
             steps.append(self.step(batch))
@@ -171,12 +195,12 @@ class Trainer:
             fit.history.append(row := self._epoch(done, valid, hook))
             if fit.best is row:
                 best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-            if checkpoint and (start := time.monotonic()) >= due:
+            if checkpoint and time.monotonic() >= due:
                 parts = {"model": self.model.state_dict(), "optimizer": stored.optimizer_state(self.optimizer)}
                 parts |= {"best": best, "hook": dict(hook.state()) if hook else {}}
                 tensors = {k: v for name, part in parts.items() for k, v in stored.under(name, part).items()}
                 stored.save_tensors(checkpoint, tensors, fit.history)
-                due = start + max(CHECKPOINT_SECONDS, 10 * (time.monotonic() - start))
+                due = time.monotonic() + CHECKPOINT_SECONDS
             on_epoch(row)
         self.model.load_state_dict(best)
         return fit
@@ -186,7 +210,7 @@ class Trainer:
         rows = shuffled_batches(self.train, self.training.batch_size)
         tuned = len(self.rates) > 1  # such a step is long enough to need no warming up
         for _ in range(1 if tuned else 3):
-            start, batch = time.perf_counter(), self.data.batch(rows[0])
+            start, batch = time.perf_counter(), self.data.batch(rows[0], self.training)
             if hook:
                 hook.before_step(batch)
             self.step(batch)["train"].item()

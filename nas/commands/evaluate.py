@@ -7,9 +7,10 @@ from experiments.console import duration, say
 from experiments.data.splits import target
 from experiments.runs import count_scoring, run_folder
 from experiments.sample import Sample, fingerprint, load_sample
-from experiments.settings import settings_of
 from nas.commands.search import describe
+from nas.compute import Compute
 from nas.plan import Plan
+from nas.resuming import as_begun
 from search_spaces.errors import InputError
 
 
@@ -21,9 +22,11 @@ def run(
     folds: int,
     repeats: int,
     all_speakers: bool,
-    device: str,
-    extras: frozenset[str],
+    compute: Compute,
 ) -> None:
+    if "search.reruns" in plan.given:
+        raise InputError("search.reruns has no effect, because evaluate repeats the whole search")
+    plan = as_begun(plan, out)
     if "training.seeds" in plan.given or plan.settings.training.protocol == "kfold":
         raise InputError("evaluate makes its own folds and seeds: use --folds and --repeats")
     sample, task = load_sample(data, plan.settings, plan.values("modalities")), plan.settings.task
@@ -44,14 +47,12 @@ def run(
     from experiments.evaluation.controls import controls
     from experiments.evaluation.summary import summarize
     from experiments.files import write_text
-    from experiments.training.protocols import Part, parts_of
-    from experiments.training.retraining import retrain
-    from experiments.training.runtime import choose_runtime
+    from experiments.training.protocols import Part
+    from nas.nested import nested
     from nas.plots import plot_run
-    from nas.searching import brief, fetch_models, search
     from nas.trials import Trials
 
-    runtime, rows, first = choose_runtime(device, extras), np.arange(len(recordings)), plan.settings.seed
+    _, rows, first = compute.runtime(), np.arange(len(recordings)), plan.settings.seed
     outer = [
         Part(seed, fold, rest, rest[:0], held)
         for seed in range(first, first + repeats)
@@ -59,27 +60,21 @@ def run(
     ]
     for part in outer:
         splits.check_learnable([recordings[row] for row in part.train], task, f"{sample.name}, outer fold {part.fold}")
-    record = (
-        plan.record() | fetch_models(plan) | {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
-    )
+    record = plan.record() | plan.revisions() | compute.record
+    record |= {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
     whole = Sample(recordings, (), sample.name, sample.synthetic)
-    with run_folder(out, "evaluate", whole, record | {"bf16": "bf16" in extras}, growable=["repeats"]) as folder:
-        features, frames, winners = Features(recordings, runtime.device), [], []
-        seconds = Trials(plan, features, outer[0].train, folder, runtime).seconds(plan.settings)
-        say(
-            f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
-            "searches, before pruning."
-        )
-        for n, part in enumerate(outer, 1):
-            place, title = folder / "folds" / part.name, f"Outer fold {n} of {len(outer)}"
-            genotype = search(plan, features, part.train, place, runtime, data, title=title, quiet=True)
-            settings, origin = settings_of(genotype), genotype.provenance
-            inner = parts_of(recordings, part.train, part.test, task, settings.training, part.seed)
-            frames.append(retrain(settings, features, inner, place, runtime, title=f"{title}: retraining").predictions)
-            winners.append(
-                {"seed": part.seed, "fold": part.fold, "valid_loss": origin.valid_loss, **origin.search["chosen"]}
+    with (
+        run_folder(out, "evaluate", whole, record, ["repeats"], given=plan.given) as folder,
+        compute.started(folder) as runtime,
+    ):
+        features = Features(recordings, runtime.device)
+        if not runtime.remote:
+            seconds = Trials(plan, features, outer[0].train, folder).seconds(plan.settings, runtime)
+            say(
+                f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
+                "searches in one process, before pruning."
             )
-            say(f"{title}: loss {origin.valid_loss:.4f} ({brief(origin.search['chosen'])})")
+        predictions, winners = nested(plan, features, outer, folder, runtime, data)
         write_text(folder / "winners.csv", pd.DataFrame(winners, dtype=object).to_csv(index=False))
         names = cheap_baselines(plan.settings, all(r.text is not None for r in recordings))
         references = {name: run_baseline(name, plan.settings, {}, features, outer, folder, runtime) for name in names}
@@ -99,7 +94,7 @@ def run(
                 folder,
                 sample,
                 task,
-                pd.concat(frames, ignore_index=True),
+                predictions,
                 cautions=cautions,
                 references=references | controls(recordings, task, outer)[0],
                 times_scored=count_scoring(recordings, folder),

@@ -10,6 +10,7 @@ from experiments.data.options import DataOptions
 from experiments.paper_tables import System
 from experiments.runs import count_scoring, run_folder
 from experiments.sample import Sample, fingerprint, load_sample
+from nas.compute import Compute
 from nas.reproduction.job import Job
 from search_spaces.errors import InputError
 
@@ -25,7 +26,7 @@ def _with_transcripts(sample: Sample, manifest: Path) -> Sample:
     return replace(sample, train=train, test=test)
 
 
-def run(job: Job, data: Path | None, out: Path | None, device: str, extras: frozenset[str]) -> None:
+def run(job: Job, data: Path | None, out: Path | None, compute: Compute) -> None:
     settings = job.settings(System(job.paper))
     # Where a recogniser gives the text, the corpus needs its own only for the tables that compare the two.
     own_text = "w2v" not in job.transcripts or any(system.transcripts for system in job.systems)
@@ -33,13 +34,12 @@ def run(job: Job, data: Path | None, out: Path | None, device: str, extras: froz
     sample = load_sample(data, settings, needed if own_text else {"speech" for name in needed if name != "text"})
     samples = {"manual": sample} | {name: _with_transcripts(sample, path) for name, path in job.transcripts.items()}
 
-    from experiments.training.runtime import choose_runtime
     from nas.reproduction.exhibits import make_exhibit
     from nas.reproduction.runner import Runner
 
-    runtime = choose_runtime(device, extras)
-    record = {"paper": job.paper, **settings.flat(), "data": fingerprint(sample.train + sample.test, "binary")}
-    with run_folder(out, "reproduce", sample, record | {"bf16": "bf16" in extras}) as folder:
+    compute.runtime()
+    record = {"paper": job.paper, **settings.written(), "data": fingerprint(sample.train + sample.test, "binary")}
+    with run_folder(out, "reproduce", sample, record | compute.record) as folder, compute.started(folder) as runtime:
         runner = Runner(job, samples, folder, runtime, data)
         say(f"Estimate: {duration(runner.seconds())}, before early stopping. The same command again resumes.")
         for number, exhibit in job.exhibits.items():

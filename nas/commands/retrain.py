@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from experiments.console import duration, say
+from experiments.effects import idle
 from experiments.evaluation.baselines import MODALITY, baseline_settings, cheap_baselines, run_baseline
 from experiments.files import write_json, write_text
+from experiments.inputs import record_inputs
+from experiments.pretrained import revisions
 from experiments.published import PAPERS
 from experiments.runs import count_scoring, run_folder
 from experiments.sample import fingerprint, load_sample
-from experiments.settings import Settings, idle, settings_of
+from experiments.settings import Settings, settings_of
 from nas.commands.search import holders
+from nas.compute import Compute
 from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype, read_genotype
 
@@ -23,8 +27,9 @@ def _settings(genotype: Genotype, data: Path | None, changes: dict[str, Any]) ->
     if elsewhere := data and str(data.resolve()) != origin.data:  # another corpus needs its own options
         options = {key: value for key, value in origin.data_options.items() if key == "audio"}
         genotype = genotype.model_copy(update={"provenance": origin.model_copy(update={"data_options": options})})
+    changes = settings_of(genotype).addressed(changes)
     settings = settings_of(genotype).changed(changes, "options")
-    if settings.has_supernet:
+    if settings.searches_cells:
         raise InputError("options: this genotype has no cells to train. Search for them first.")
     for key in changes:
         if key in ("data.test_fraction", "data.split_seed") and origin.searched and not elsewhere:
@@ -56,9 +61,9 @@ def run(
     changes: dict[str, Any],
     baselines: list[str],
     models: dict[str, str],
-    device: str,
-    extras: frozenset[str],
-) -> None:
+    compute: Compute,
+) -> Path:
+    """Returns the run folder."""
     origin, settings = genotype.provenance, _settings(genotype, data, changes)
     if data is None and origin.data is not None and not (data := Path(origin.data)).exists():
         raise InputError(f"{path} was searched on {data}, which is not there now. Name the corpus with --data.")
@@ -69,28 +74,28 @@ def run(
     from experiments.evaluation.summary import summarize
     from experiments.training.protocols import plan
     from experiments.training.retraining import retrain, retraining_seconds
-    from experiments.training.runtime import choose_runtime
     from nas.plots import plot_run
-    from nas.searching import revisions
 
-    runtime, parts, task = choose_runtime(device, extras), plan(sample, settings), settings.task
+    _, parts, task = compute.runtime(), plan(sample, settings), settings.task
     recordings, training = sample.train + sample.test, settings.training
     baselines = list(dict.fromkeys(cheap_baselines(settings, all(r.text is not None for r in recordings)) + baselines))
     if unused := models.keys() - set(baselines):
         raise InputError(f"--baseline-model names {', '.join(unused)}, which --baselines does not run")
     for name in {"probe", "bert"} & set(baselines):
-        revisions(baseline_settings(name, settings, models))  # a model that cannot be had must fail before training
-    record = {key: value for key, value in settings.flat().items() if not key.startswith("search.")}
-    record |= {"data": [fingerprint(rows, task) for rows in (sample.train, sample.test)], "bf16": "bf16" in extras}
-    with run_folder(out, "retrain", sample, record | revisions(settings), growable=["training.seeds"]) as folder:
+        revisions(baseline_settings(name, settings, models).architecture)
+    record = {key: value for key, value in settings.written().items() if not key.startswith("search.")}
+    record |= {"data": [fingerprint(rows, task) for rows in (sample.train, sample.test)]} | compute.record
+    record |= revisions(settings.architecture)
+    with run_folder(out, "retrain", sample, record, ["training.seeds"]) as folder, compute.started(folder) as runtime:
         trained = genotype.model_copy(update={"architecture": settings.architecture, "training": training})
         write_json(folder / "genotype.json", trained.model_dump(mode="json"))
+        record_inputs(folder, sample, settings)
         _copy_search(path, genotype, folder)
         features = Features(recordings, runtime.device)
-        if seconds := retraining_seconds(settings, features, parts, folder, runtime):
+        if not runtime.remote and (seconds := retraining_seconds(settings, features, parts, folder, runtime)):
             say(
                 f"Plan: {training.seeds} seeds by the {training.protocol} protocol, {len(parts)} models of up to "
-                f"{training.epochs} epochs. Estimate: {duration(seconds)}."
+                f"{training.epochs} epochs. Estimate: {duration(seconds)}{' in one process' * bool(runtime.crew)}."
             )
         result = retrain(settings, features, parts, folder, runtime, title="Retraining", keep_weights=True)
         write_text(folder / "history.csv", result.history.to_csv(index=False))
@@ -120,3 +125,4 @@ def run(
         )
         plot_run(folder)
     print(f"Predictions, metrics, tables, plots and weights: {folder}")
+    return folder

@@ -1,29 +1,36 @@
 """``dementia-nas search``"""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from experiments.console import say
 from experiments.data import cache
 from experiments.files import atomic
 from experiments.presets import PRESETS
-from experiments.runs import RUNS, run_folder
+from experiments.runs import RUNS, run_folder, run_name
 from experiments.sample import fingerprint, load_sample
+from nas.compute import Compute
+from nas.database import Database
 from nas.plan import Plan
+from nas.resuming import as_begun
 from search_spaces.spaces import EVERY_LAYER, Range
 
 HANDOVER = Path("genotype.json")
+GROWABLE = ("search.trials", "search.reruns")
 
 
 def describe(plan: Plan) -> None:
     settings, preset, flat = plan.settings, PRESETS[plan.preset], plan.settings.flat()
     search = settings.search
-    if plan.has_supernet:
-        each = f"{search.epochs} supernet epochs ({search.strategy}), ranked on validation loss"
-    else:
-        each = f"{search.folds} folds of up to {settings.training.epochs} epochs, ranked on cross-validated loss"
+    stages = [] if plan.idle("search.epochs") else [f"{search.epochs} supernet epochs ({search.strategy})"]
+    if not plan.searches_cells:
+        stages.append(f"{search.folds} folds of up to {settings.training.epochs} epochs")
+    elif not plan.idle("search.rank_epochs"):
+        stages.append(f"{search.rank_epochs} epochs of the {'derived' if stages else 'drawn'} network")
+    each = f"{' and '.join(stages)}, ranked on {'validation' if plan.searches_cells else 'cross-validated'} loss"
     say(f"Plan: space {plan.space}, preset {plan.preset}. {search.trials} trials ({search.sampler}), each of {each}.")
-    for name in ("speech", "text"):
+    for name in ("speech", "ssl", "text"):
         if not plan.idle(key := f"{name}.model"):
             tuned = flat.get(f"{name}.tuned_layers", "all")
             say(f"  {name} model: {', '.join(plan.values(key))} ({f'layers tuned: {tuned}' if tuned else 'frozen'})")
@@ -33,7 +40,8 @@ def describe(plan: Plan) -> None:
         values = (
             f"{dimension.low} to {dimension.high}" if isinstance(dimension, Range) else ", ".join(map(str, dimension))
         )
-        say(f"  {key}: {'every layer' if dimension == EVERY_LAYER else values}")
+        where = " (chosen by the supernet)" * (key in plan.relaxed)
+        say(f"  {key}: {'every layer' if dimension == EVERY_LAYER else values}{where}")
     if preset.paper:
         ours = [f"{key}={flat[key]}" for key in preset.ours if key not in plan.given and not plan.idle(key)]
         say(f"  Ours, where the paper is silent: {', '.join(ours)}")
@@ -53,27 +61,36 @@ def _hand_over(folder: Path) -> None:
         partial.write_bytes((folder / HANDOVER).read_bytes())
 
 
-def run(plan: Plan, data: Path | None, out: Path | None, device: str, extras: frozenset[str]) -> None:
+def run(
+    plan: Plan, data: Path | None, out: Path | None, compute: Compute, database: Database | None, hand_over: bool
+) -> Path:
+    """Returns the run folder."""
     sample = load_sample(data, plan.settings, plan.values("modalities"))
-    plan = plan.for_corpus(sample.own_split)
+    plan = as_begun(plan.for_corpus(sample.own_split), out)
     describe(plan)
 
     import numpy as np
 
     from experiments.data.dataset import Features
-    from experiments.training.runtime import choose_runtime
-    from nas.searching import alpha_movement, brief, fetch_models, search
+    from nas.diagnostics import sentences
+    from nas.searching import brief, search
+    from nas.storage import opened
 
-    runtime = choose_runtime(device, extras)
-    record = (
-        plan.record()
-        | fetch_models(plan)
-        | {"training data": fingerprint(sample.train, plan.settings.task), "bf16": "bf16" in extras}
-    )
-    with run_folder(out, "search", sample, record, growable=["search.trials"]) as folder:
-        features = Features(sample.train, runtime.device)
-        genotype = search(plan, features, np.arange(len(sample.train)), folder, runtime, data)
-        if out is None:
+    compute.runtime()  # a device that cannot be used must fail before anything is written
+    record = plan.record() | plan.revisions() | compute.record
+    record["training data"] = fingerprint(sample.train, plan.settings.task)
+    if database:
+        record["storage"] = f"the PostgreSQL database {database.name}"
+        database = replace(database, study=run_name("search", sample, record, GROWABLE))
+        with opened(Path(), database):
+            say(f"Study {database.study} at {database}")
+    with (
+        run_folder(out, "search", sample, record, GROWABLE, given=plan.given, shared=bool(database)) as folder,
+        compute.started(folder) as runtime,
+    ):
+        features, rows = Features(sample.train, runtime.device), np.arange(len(sample.train))
+        genotype = search(plan, features, rows, folder, runtime, data, database=database)
+        if hand_over:
             _hand_over(folder)
         from nas.plots import plot_run  # only now, as matplotlib would delay the first step
 
@@ -84,6 +101,7 @@ def run(plan: Plan, data: Path | None, out: Path | None, device: str, extras: fr
         f"Best of {origin.trials} trials on {sample.name}: trial {origin.trial}, "
         f"validation loss {origin.valid_loss:.4f}"
     )
-    print(*filter(None, [brief(origin.search["chosen"]), alpha_movement(genotype)]), sep="\n")
+    print(*filter(None, [brief(origin.search["chosen"]), *sentences(origin.search)]), sep="\n")
     print(f"Genotype, trials and plots: {folder}")
-    print(f"Next: dementia-nas retrain {shlex.quote(str(HANDOVER if out is None else folder / HANDOVER))}")
+    print(f"Next: dementia-nas retrain {shlex.quote(str(HANDOVER if hand_over else folder / HANDOVER))}")
+    return folder

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from nas.plots.diagram import INNER, INPUT, OUTPUT, arrow, box, sheet
 from nas.plots.style import BLACK, styled
-from search_spaces.genotype import Architecture, CellsSpeech, SslSpeech, Text, TimmSpeech
+from search_spaces.genotype import Architecture, CellsSpeech, Image, SslSpeech, Text, TimmSpeech
 
 SIZE, GAP, MARGIN = (2.1, 1.25), 0.45, 0.12
 TASKS = {"binary": "two classes", "three-class": "three classes", "mmse": "MMSE"}
@@ -18,11 +18,15 @@ def without_folders(name: str) -> str:
     return re.split(r"[/\\]", name.rstrip("/\\"))[-1]
 
 
+def _image(image: Image) -> str:
+    return f"log-Mel windows of {image.window}" if image.window else "log-Mel image"
+
+
 def _branch(branch: CellsSpeech | SslSpeech | TimmSpeech | Text) -> list[str]:
     if isinstance(branch, CellsSpeech):
-        lines = ["log-Mel image", f"{branch.depth} cells, {branch.channels} channels"]
+        lines = [_image(branch.image), f"{branch.depth} cells, {branch.channels} channels"]
     elif isinstance(branch, TimmSpeech):
-        lines = ["log-Mel image", without_folders(branch.model)]
+        lines = [_image(branch.image), without_folders(branch.model)]
     else:
         tuned = {0: "frozen", "all": "fine-tuned"}.get(branch.tuned_layers, f"top {branch.tuned_layers} tuned")
         lines = [without_folders(branch.model), f"{tuned}, {branch.pooling} pooling"]
@@ -35,8 +39,8 @@ def _branch(branch: CellsSpeech | SslSpeech | TimmSpeech | Text) -> list[str]:
 
 def _stages(model: Architecture) -> list[tuple[str, list[list[str]]]]:
     """The diagram's columns: a colour, and the lines of each box."""
-    branches = {"Speech": model.speech, "Text": model.text}
-    stages = [(INPUT, [[name, *_branch(branch)] for name, branch in branches.items() if branch is not None])]
+    branches = [("Speech", model.speech), ("Speech", model.ssl), ("Text", model.text)]
+    stages = [(INPUT, [[name, *_branch(branch)] for name, branch in branches if branch is not None])]
     if fusion := model.fusion:
         mine = [f"MINE, λ = {fusion.mine_weight:.3g}"] * bool(fusion.mine_weight)
         stages.append((INNER, [["Fusion", fusion.operator, f"width {fusion.width}, out {fusion.out}", *mine]]))

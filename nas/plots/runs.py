@@ -8,13 +8,14 @@ from experiments.evaluation.saved import SYNTHETIC, SavedRun, open_run
 from nas.plots.alphas import alphas_figure
 from nas.plots.architecture import architecture_figure
 from nas.plots.cells import cell_figures, first_and_best
+from nas.plots.choices import choices_figure
 from nas.plots.curves import curves_figure
 from nas.plots.diagnostics import diagnostic_figures
 from nas.plots.importance import importance_figure
 from nas.plots.search_files import SearchFiles, read_search
 from nas.plots.study import study_figure
 from nas.plots.style import save
-from search_spaces.genotype import Genotype
+from search_spaces.genotype import DARTS_OPERATIONS, Genotype
 
 
 def _genotype_figures(genotype: Genotype, note: str) -> dict[str, Figure]:
@@ -30,7 +31,8 @@ def _search_figures(search: SearchFiles, note: str) -> dict[str, Figure]:
     if cells := search.cells:
         figures["cells"] = first_and_best(cells.first, cells.best, cells.best_epoch, note)
     if search.alphas is not None:
-        figures["alphas"] = alphas_figure(search.alphas, cells.best_epoch if cells else None, note)
+        operations = cells.operations if cells else DARTS_OPERATIONS
+        figures["alphas"] = alphas_figure(search.alphas, cells.best_epoch if cells else None, note, operations)
     return figures
 
 
@@ -53,6 +55,8 @@ def _from_demo(genotype: Genotype) -> bool:
 def run_figures(run: SavedRun) -> dict[str, Figure]:
     figures = _genotype_figures(run.genotype, run.source) if run.genotype else {}
     history, title = run.folder / "history.csv", "Retraining"
+    if run.genotype and (choices := choices_figure(run.genotype.provenance.search, _search_note(run))):
+        figures["choices"] = choices
     if search := read_search(run):
         figures |= _search_figures(search, _search_note(run))
         if not run.scored and search.winner_folder:

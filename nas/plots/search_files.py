@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from experiments.evaluation.saved import SavedRun, read_json, read_log
 from search_spaces.errors import InputError
-from search_spaces.genotype import EDGES, OPERATIONS, Cells
+from search_spaces.genotype import DARTS_OPERATIONS, EDGES, Cells
 
 OUTCOME_COLUMNS = ("number", "state", "valid_loss", "seconds")
 
@@ -18,6 +18,7 @@ class DerivedCells(BaseModel):
     first: Cells
     best: Cells
     best_epoch: int = Field(ge=0)
+    operations: tuple[str, ...] = DARTS_OPERATIONS  # the columns of the alphas
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,14 @@ def completed(trials: pd.DataFrame) -> pd.DataFrame:
     return trials[(trials["state"] == "COMPLETE") & trials["valid_loss"].notna()]
 
 
-def _read_alphas(path: Path) -> np.ndarray:
+def _read_alphas(path: Path, operations: int) -> np.ndarray:
     try:
         with path.open("rb") as file:
             alphas = np.lib.format.read_array(file, allow_pickle=False).astype(float)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"{path}: cannot read the alphas: {error}") from None
-    if alphas.shape[1:] != (2, len(EDGES), len(OPERATIONS)) or not len(alphas) or not np.isfinite(alphas).all():
-        raise InputError(f"{path}: not finite alphas of shape [epochs + 1, 2, {len(EDGES)}, {len(OPERATIONS)}]")
+    if alphas.shape[1:] != (2, len(EDGES), operations) or not len(alphas) or not np.isfinite(alphas).all():
+        raise InputError(f"{path}: not finite alphas of shape [epochs + 1, 2, {len(EDGES)}, {operations}]")
     return alphas
 
 
@@ -63,5 +64,6 @@ def read_search(run: SavedRun) -> SearchFiles | None:
         return SearchFiles(trials, None, None, None, None)
     folder = root / "trials" / f"{winner:04d}"
     cells = read_json(folder / "cells.json", DerivedCells) if (folder / "cells.json").exists() else None
-    alphas = _read_alphas(folder / "alphas.npy") if (folder / "alphas.npy").exists() else None
+    operations = len(cells.operations if cells else DARTS_OPERATIONS)
+    alphas = _read_alphas(folder / "alphas.npy", operations) if (folder / "alphas.npy").exists() else None
     return SearchFiles(trials, winner, folder, cells, alphas)

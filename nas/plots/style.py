@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +17,17 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from experiments.files import atomic
 from search_spaces.errors import InputError
-from search_spaces.genotype import OPERATIONS
+from search_spaces.genotype import DARTS_OPERATIONS
 
 # Okabe and Ito's palette, which stays distinct under colour blindness. Markers differ too, for print in grey.
 COLOURS = BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C",
 )  # fmt: skip
 MARKERS = "os^Dv<>PX"
-OPERATION_COLOURS = dict(zip(OPERATIONS, (GREY, RED, ORANGE, BLACK, BLUE, SKY, GREEN, PINK), strict=True))
+OPERATION_COLOURS = defaultdict(
+    lambda: "#7A4F1D",  # for those of plug-ins
+    zip(DARTS_OPERATIONS, (GREY, RED, ORANGE, BLACK, BLUE, SKY, GREEN, PINK), strict=True),
+)
 NOTE: dict[str, Any] = {"fontsize": 8, "color": "#555555"}
 STYLE = {
     "font.size": 9,

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from experiments.evaluation.groups import SMALLEST_GROUP, by_sex_and_age
 from experiments.evaluation.saved import open_run
 from experiments.evaluation.tables import Table
+from nas.diagnostics import sentences
 from nas.plots.architecture import TASKS
 from nas.plots.runs import run_figures
 from nas.plots.search_files import read_search
@@ -25,6 +26,7 @@ FIGURES = {  # section -> figure -> its text for those who cannot see it
         "importance": "Which choices mattered",
         "cells": "The cells after the first epoch and the best one",
         "alphas": "Operation weights by epoch",
+        "choices": "The weights of the supernet's other choices",
     },
     "Training": {"curves": "Training and validation loss by epoch"},
     "Errors": {"roc": "ROC curve", "calibration": "Calibration", "confusion": "Confusion matrix"},
@@ -50,6 +52,7 @@ def render_report(folder: Path) -> str:
     sections = [
         {
             "title": title,
+            "sentences": sentences(run.genotype.provenance.search) if run.genotype and title == "Search" else [],
             "tables": [table for table in tables.get(title, []) if table],
             "images": [_image(figures[name], text) for name, text in texts.items() if name in figures],
         }
@@ -62,6 +65,6 @@ def render_report(folder: Path) -> str:
         about=run.about,
         verdict=verdict,
         facts=facts,
-        sections=[section for section in sections if section["tables"] or section["images"]],
+        sections=[section for section in sections if section["sentences"] or section["tables"] or section["images"]],
         smallest=SMALLEST_GROUP,
     )

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from experiments.effects import idle
 from experiments.paper_tables import EXHIBITS, Exhibit, System
 from experiments.presets import PRESETS, WITHOUT_TEST_SPLIT
-from experiments.settings import Settings, idle
+from experiments.settings import Settings
 from search_spaces.errors import InputError
 from search_spaces.genotype import unknown
 
@@ -47,7 +48,7 @@ def make_job(
     frozen: bool,
     transcripts: dict[str, Path],
 ) -> Job:
-    exhibits, cells = {}, PRESETS[paper].settings.has_supernet
+    exhibits, cells = {}, PRESETS[paper].settings.searches_cells
     for word in tables or EXHIBITS[paper]:
         number = re.sub(r"[\s.]|table|ure", "", word.lower())
         number = _ROMAN.get(number, number)
@@ -58,7 +59,7 @@ def make_job(
         raise InputError(f"--transcripts is for tsac-att. For {paper}, give the recogniser's manifest as --data.")
     for name in transcripts.keys() - {"w2v", "classic"}:
         raise unknown("transcript source", name, ["w2v", "classic"])
-    for key in {"task", "modalities", "speech.kind"} & changes.keys():
+    for key in {"task", "modalities", "speech.kind", "ssl_branch", "search.one_shot", "search.reruns"} & changes.keys():
         raise InputError(f"the papers' tables fix {key}")
     implied: dict[str, Any] = {"search.trials": 1} if cells else {}
     if epochs:
@@ -72,7 +73,7 @@ def make_job(
             "the table varies it"
             if key in system.changes and key != "training.epochs"
             else "no cells are searched"
-            if key.startswith("search.") and not settings.has_supernet
+            if key.startswith("search.") and not settings.searches_cells
             else idle(key, settings.flat())
             for system, settings in rows
         ]

@@ -1,5 +1,7 @@
 """Trains the systems of a paper's tables. A system that several tables share is trained once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from experiments.evaluation.metrics import point_metrics
 from experiments.evaluation.predictions import write_predictions
 from experiments.files import write_json
 from experiments.paper_tables import System
+from experiments.pretrained import revisions
 from experiments.sample import Sample, fingerprint
 from experiments.settings import Settings, settings_of
 from experiments.training import protocols
@@ -20,7 +23,7 @@ from experiments.training.retraining import Retrained, retrain, retraining_secon
 from experiments.training.runtime import Runtime
 from nas.plan import Plan, make_plan
 from nas.reproduction.job import Job
-from nas.searching import revisions, search
+from nas.searching import search
 from nas.trials import Trials
 from search_spaces.darts.derivation import DARTS_V2
 from search_spaces.encoders.speech_stack import speech_config
@@ -32,6 +35,14 @@ F_SCORE = "weighted_f1"  # TSAC-ATT's, by which it chooses layers
 
 class NotRun(Exception):
     pass
+
+
+@contextmanager
+def _needing_models() -> Iterator[None]:
+    try:
+        yield
+    except ModelUnavailable as error:
+        raise NotRun(str(error).partition("\n")[0]) from None
 
 
 @dataclass(frozen=True)
@@ -57,10 +68,8 @@ class Runner:
             raise NotRun(f"it needs --transcripts {source}=MANIFEST")
         sample = self.samples[source]
         settings = self.job.settings(system, sample.own_split)
-        try:
-            models = revisions(settings)
-        except ModelUnavailable as error:
-            raise NotRun(str(error).partition("\n")[0]) from None
+        with _needing_models():
+            models = revisions(settings.architecture)
         key = (
             settings.architecture.model_dump(),
             settings.training.model_dump(),
@@ -117,9 +126,9 @@ class Runner:
 
     def _seconds(self, system: System, settings: Settings, source: str, folder: Path) -> float:
         sample, features, total = self.samples[source], self.features[source], 0.0
-        if settings.has_supernet:
-            trials = Trials(self._plan(system), features, np.arange(len(sample.train)), folder, self.runtime)
-            total = trials.seconds(settings) * settings.search.trials
+        if settings.searches_cells:
+            trials = Trials(self._plan(system), features, np.arange(len(sample.train)), folder)
+            total = trials.seconds(settings, self.runtime) * settings.search.trials
             settings = settings.changed({"speech.cells": DARTS_V2.model_dump()})
         return total + retraining_seconds(settings, features, protocols.plan(sample, settings), folder, self.runtime)
 
@@ -137,20 +146,18 @@ class Runner:
             return self.run(self._at_random_layer(system))
         settings, source, folder = self._prepare(system)
         if folder not in self.done:
-            try:
+            with _needing_models():
                 self.done[folder] = self._train(system, settings, source, folder)
-            except ModelUnavailable as error:
-                raise NotRun(str(error).partition("\n")[0]) from None
         return self.done[folder]
 
     def _train(self, system: System, settings: Settings, source: str, folder: Path) -> Outcome:
         sample, features = self.samples[source], self.features[source]
         if not (folder / "predictions.csv").exists():
             say(f"Training {system.name}")
-        if settings.has_supernet:
+        if settings.searches_cells:
             rows, title = np.arange(len(sample.train)), f"{system.name}: search"
             genotype = search(
-                self._plan(system), features, rows, folder, self.runtime, self.data, title=title, quiet=True
+                self._plan(system), features, rows, folder, self.runtime, self.data, title=title, inner=True
             )
             settings = settings_of(genotype)
         else:

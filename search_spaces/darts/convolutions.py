@@ -1,6 +1,7 @@
 """All the separable and dilated convolutions that enter one node, as one module."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,14 @@ from torch.nn import functional as F
 
 from search_spaces.darts.layout import CONVOLUTIONS, EPS, MOMENTUM, Layout, Term
 from search_spaces.darts.operations import has_kernels
+
+
+class Parameters(NamedTuple):
+    layout: Layout
+    taps: Tensor
+    matrices: Tensor
+    affine: Tensor | None
+    running: Tensor
 
 
 class Convolutions(nn.Module):
@@ -34,17 +43,34 @@ class Convolutions(nn.Module):
 
     def forward(self, states: Sequence[Tensor], weights: Tensor) -> Tensor:
         """``weights`` has an entry for each of ``layout.terms``."""
-        inputs = [states[source] for source in self.layout.sources]
+        return self._sum(self._whole(), states, weights)
+
+    def some(self, terms: tuple[int, ...], states: Sequence[Tensor], weights: Tensor) -> Tensor:
+        """The sum over ``terms`` alone, which are places in ``layout.terms`` in rising order."""
+        layout, units, taps = self.layout.subset(terms)
+        affine = None if self.affine is None else self.affine[:, units]
+        part = Parameters(layout, self.taps[taps], self.matrices[units], affine, self.running[:, units].contiguous())
+        total = self._sum(part, states, weights)
+        if self.training:
+            self.running[:, units] = part.running
+        return total
+
+    def _whole(self) -> Parameters:
+        return Parameters(self.layout, self.taps, self.matrices, self.affine, self.running)
+
+    def _sum(self, part: Parameters, states: Sequence[Tensor], weights: Tensor) -> Tensor:
+        inputs = [states[source] for source in part.layout.sources]
         if has_kernels(inputs[0]):
             from search_spaces.darts.fused import FusedConvolutions
 
-            parameters = self.taps, self.matrices, self.affine
-            return FusedConvolutions.apply(self.layout, self.training, self.running, weights, *parameters, *inputs)
-        return self.grouped(states, weights)
+            parameters = part.taps, part.matrices, part.affine
+            return FusedConvolutions.apply(part.layout, self.training, part.running, weights, *parameters, *inputs)
+        return self.grouped(states, weights, part)
 
-    def grouped(self, states: Sequence[Tensor], weights: Tensor) -> Tensor:
+    def grouped(self, states: Sequence[Tensor], weights: Tensor, part: Parameters | None = None) -> Tensor:
         """The same sum in torch operations, for any device."""
-        layout, channels = self.layout, self.taps.shape[1]
+        part = part or self._whole()
+        layout, channels = part.layout, part.taps.shape[1]
         rectified = {source: F.relu(states[source]) for source in layout.sources}
         outputs = []
         for group in layout.groups if self.batched else [[t] for t in range(len(layout.terms))]:
@@ -53,7 +79,7 @@ class Convolutions(nn.Module):
             x = torch.cat([rectified[layout.terms[t].source] for t in group], 1)
             for stage, unit in enumerate(layout.units[group[0]]):
                 rows = slice(unit, unit + len(group))
-                taps = self.taps[layout.first_tap[rows.start] : layout.first_tap[rows.stop]]
+                taps = part.taps[layout.first_tap[rows.start] : layout.first_tap[rows.stop]]
                 taps = taps.view(-1, k * k, channels).mT.reshape(-1, 1, k, k)
                 x = F.conv2d(
                     F.relu(x) if stage else x,
@@ -64,13 +90,13 @@ class Convolutions(nn.Module):
                     dilation,
                     len(taps),
                 )
-                x = F.conv2d(x, self.matrices[rows].mT.reshape(-1, channels, 1, 1), groups=len(group))
+                x = F.conv2d(x, part.matrices[rows].mT.reshape(-1, channels, 1, 1), groups=len(group))
                 # A copy, since updating a slice in place would invalidate what earlier groups saved for backward.
-                mean, variance = (statistic.flatten().clone() for statistic in self.running[:, rows])
-                gain, bias = (None, None) if self.affine is None else self.affine[:, rows].flatten(1)
+                mean, variance = (statistic.flatten().clone() for statistic in part.running[:, rows])
+                gain, bias = (None, None) if part.affine is None else part.affine[:, rows].flatten(1)
                 x = F.batch_norm(x, mean, variance, gain, bias, self.training, MOMENTUM, EPS)
                 if self.training:
-                    self.running[:, rows] = torch.stack([mean, variance]).view(2, -1, channels)
+                    part.running[:, rows] = torch.stack([mean, variance]).view(2, -1, channels)
             outputs.append(x)
         terms = torch.cat(outputs, 1).unflatten(1, (-1, channels))
         return (terms * weights[:, None, None, None]).sum(1)

@@ -56,3 +56,9 @@ class Layout:
         self.second = table([(self.units[t][1], self.units[t][0]) for t in separable])
         # Runs of terms that differ only in their source, and so can be one grouped convolution.
         self.groups = [list(run) for _, run in groupby(range(len(terms)), lambda t: terms[t][:2])]
+
+    def subset(self, terms: Sequence[int]) -> tuple["Layout", np.ndarray, np.ndarray]:
+        """The layout of some of the terms, and where its units and its taps lie in this one."""
+        units = [self.units[t][0] for t in terms if len(self.units[t]) == 2] + [self.units[t][-1] for t in terms]
+        taps = np.concatenate([np.arange(self.first_tap[unit], self.first_tap[unit + 1]) for unit in units])
+        return Layout([self.terms[t] for t in terms]), np.array(units), taps

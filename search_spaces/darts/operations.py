@@ -10,6 +10,8 @@ POOLS: dict[str, Callable[[int], nn.Module]] = {
     "avg_pool_3x3": lambda stride: nn.AvgPool2d(3, stride, padding=1, count_include_pad=False),
 }
 
+ADDED: dict[str, Callable[[int, int], nn.Module]] = {}  # plug-ins' operations, built from the channels and the stride
+
 
 def has_kernels(x: Tensor) -> bool:
     return x.is_cpu and x.dtype == torch.float32 and x.shape[1] % 8 == 0
@@ -22,6 +24,11 @@ class BatchNorm(nn.BatchNorm2d):
         from search_spaces.darts.fused import FusedNorm  # numba is slow to import, and idle on a GPU
 
         return FusedNorm.apply(x, self.weight, self.bias, self.running_mean, self.running_var, self.training)
+
+
+def added(name: str, channels: int, stride: int, affine: bool) -> nn.Module:
+    """Normalised like every other operation, so that it cannot win by its scale."""
+    return nn.Sequential(ADDED[name](channels, stride), BatchNorm(channels, affine=affine))
 
 
 def relu_conv_bn(inputs: int, outputs: int, affine: bool) -> nn.Module:

@@ -15,6 +15,8 @@ from search_spaces.encoders.branch import Branch, Standardize
 from search_spaces.encoders.speech_stack import SpeechStack, speech_config
 from search_spaces.errors import InputError
 from search_spaces.genotype import SslSpeech
+from search_spaces.mixed import MixedLayers, MixedPooling
+from search_spaces.relaxed import RelaxedSsl, pooled_parts
 
 Groups = list[tuple[int, ...]]
 
@@ -32,6 +34,8 @@ def layer_plan(spec: SslSpeech) -> LayerPlan:
     groups: Groups = [(layer,) for layer in range(1, depth + 1)]
     if key:
         groups = [(spec.layer,) if key == "layer" else tuple(range(depth + 1 - spec.last_layers, depth + 1))]
+    if isinstance(spec, RelaxedSsl) and spec.layers:
+        groups = [(layer,) for layer in spec.layers]
     if spec.tuned_layers == 0:
         return LayerPlan(groups, groups)
     # Layers above the highest one read are never run, so the top that is tuned ends there.
@@ -62,14 +66,18 @@ class SslBranch(Branch):
 
     def __init__(self, spec: SslSpeech, sequences: bool) -> None:
         plan, frame = layer_plan(spec), speech_config(spec.model).hidden_size
-        width = frame if spec.pooling in ("mean", "max") else 2 * frame
+        width = frame * len(pooled_parts(spec))
         super().__init__(width, frame, spec.projection)
         self.spec, self.plan, self.sequences = spec, plan, sequences
         self.attention = FastAttention(frame, spec.attention_width) if spec.pooling == "attentive" else None
         self.standardize = Standardize(len(plan.groups), width)
-        self.mix: LearnedWeights | TwoStepAttention | None = None
+        self.mix: LearnedWeights | TwoStepAttention | MixedLayers | None = None
         if spec.layer_mix in ("weighted", "tsac"):
             self.mix = LearnedWeights(len(plan.groups)) if spec.layer_mix == "weighted" else TwoStepAttention(width)
+        self.poolings = None
+        if isinstance(spec, RelaxedSsl):
+            self.mix = MixedLayers(f"{spec.section}.layer", spec.layers) if spec.layers else self.mix
+            self.poolings = MixedPooling(f"{spec.section}.pooling", spec.poolings) if spec.poolings else None
         first = plan.given[-1][0] if plan.given else None
         self.encoder = SpeechStack(spec.model, first, plan.groups[-1][-1]) if spec.tuned_layers else None
 
@@ -103,6 +111,7 @@ class SslBranch(Branch):
 
     def forward(self, inputs: Tensor | Sequence[Sequence[Tensor]]) -> Stream:
         pooled, frames = self.pooled(inputs)
+        pooled = self.poolings(pooled) if self.poolings else pooled
         weights = self.mix(pooled) if self.mix else None
         vector = pooled[:, 0] if weights is None else (weights[:, None] @ pooled)[:, 0]
         sequences = [torch.cat(list(chunks), 1) for chunks in frames] if self.sequences else []

@@ -44,6 +44,8 @@ def comparisons(extras):
         "first-order step",
         against_nni(shape) | {"NNI, channels-last": partial(steps.nni_search, shape=shape, channels_last=True)},
     )
+    for strategy in ("gdas", "pc-darts", "drnas", "random"):
+        yield f"strategy {strategy}", against_nni(shape) | {"ours": partial(ours, shape=shape, strategy=strategy)}
     for field, name, values in (
         ("depth", "cells", (4, 20)),
         ("channels", "channels", (8, 32)),

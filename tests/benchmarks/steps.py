@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from nas.interchange import to_nni
 from search_spaces.genotype import Cells
 
 BERT, WAV2VEC = "google-bert/bert-base-uncased", "facebook/wav2vec2-base-960h"
@@ -40,6 +41,7 @@ def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
     from experiments.training.trainer import Trainer
     from nas.strategies import STRATEGIES
     from search_spaces.encoders.text import Tokens
+    from search_spaces.relaxed import PartialCells
 
     settings = Settings().changed(
         {
@@ -54,10 +56,11 @@ def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
     (images, labels), ids, rows = _inputs(shape, device), _token_ids(device), np.arange(2 * shape.batch)
     text = Source(lambda row: Tokens(ids[row], [len(ids[row])]), None) if bert else None
     data, train = Dataset((), Source(images, None), text, labels), rows[: shape.batch]
-    trainer = Trainer(
-        settings.architecture, settings.training, data, train, (0,), choose_runtime(device, frozenset(extras))
-    )
-    hook = None if shape.cells else STRATEGIES[strategy](trainer, rows[shape.batch :], settings.search)
+    architecture = settings.architecture
+    if strategy == "pc-darts":
+        architecture = architecture.model_copy(update={"speech": PartialCells(**dict(settings.speech))})
+    trainer = Trainer(architecture, settings.training, data, train, (0,), choose_runtime(device, frozenset(extras)))
+    hook = None if shape.cells else STRATEGIES[strategy](trainer, rows[shape.batch :], settings)
 
     def step():
         batch = data.batch(train)
@@ -78,11 +81,7 @@ def nni_network(shape):
 
     if shape.cells is None:
         return build()
-    sample = {}
-    for kind, cell in shape.cells.model_dump().items():
-        for n, (operation, source) in enumerate(cell):
-            sample |= {f"{kind}/op_{n // 2 + 2}_{n % 2}": operation, f"{kind}/input_{n // 2 + 2}_{n % 2}": [source]}
-    with model_context(sample):
+    with model_context(to_nni(shape.cells)):
         return build()
 
 

@@ -16,6 +16,7 @@ from experiments.training.trainer import Trainer, rate_factor
 from fusion.operators import OPERATORS
 from nas.strategies import FirstOrder, SecondOrder
 from search_spaces.darts.derivation import DARTS_V2
+from search_spaces.genotype import Training
 from tests import tiny
 
 TRAIN, VALID = np.arange(12), np.arange(12, 18)
@@ -44,7 +45,7 @@ def start(recordings, tiny_text):
 
 
 def alpha_hook(trainer, strategy=FirstOrder):
-    return strategy(trainer, np.arange(18, 24), Settings().search)
+    return strategy(trainer, np.arange(18, 24), Settings())
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
@@ -131,7 +132,7 @@ def test_standardisation_is_fitted_to_the_training_rows_alone(start, ssl, record
 def test_augmenting_changes_the_batch_and_never_the_dataset(start):
     data = start(CELLS).data
     before = data.batch(TRAIN).speech.clone()
-    assert not any(map(torch.equal, data.batch(TRAIN, augment=True).speech, before))
+    assert not any(map(torch.equal, data.batch(TRAIN, Training(augment=True)).speech, before))
     assert torch.equal(data.batch(TRAIN).speech, before)
 
 
@@ -179,12 +180,12 @@ def test_an_interrupted_supernet_resumes_to_the_same_result(start, tmp_path, mon
 def test_alphas_and_weights_are_each_changed_only_by_their_own_update(start, strategy):
     trainer = start({**CELLS, "text.tuned_layers": "all"})
     hook, batch = alpha_hook(trainer, strategy), trainer.data.batch(TRAIN)
-    weights, alphas = [weight.clone() for weight in trainer.weights], trainer.model.alphas.clone()
+    weights, alphas = [weight.clone() for weight in trainer.weights], trainer.model.alphas[0].clone()
     hook.before_step(batch)
-    assert all(map(torch.equal, weights, trainer.weights)) and not torch.equal(alphas, trainer.model.alphas)
-    alphas = trainer.model.alphas.clone()
+    assert all(map(torch.equal, weights, trainer.weights)) and not torch.equal(alphas, trainer.model.alphas[0])
+    alphas = trainer.model.alphas[0].clone()
     trainer.step(batch)
-    assert torch.equal(alphas, trainer.model.alphas) and not any(map(torch.equal, weights[:5], trainer.weights))
+    assert torch.equal(alphas, trainer.model.alphas[0]) and not any(map(torch.equal, weights[:5], trainer.weights))
 
 
 def test_the_second_order_gradient_is_that_of_the_unrolled_loss(start, monkeypatch):
@@ -192,14 +193,14 @@ def test_the_second_order_gradient_is_that_of_the_unrolled_loss(start, monkeypat
     trainer = start({**CELLS, "modalities": "speech", "speech.depth": 1, "speech.channels": 4, "training.rate": 0.3})
     model = trainer.model.double()
     train, valid = (b._replace(speech=b.speech.double()) for b in map(trainer.data.batch, (TRAIN, VALID)))
-    ours = alpha_hook(trainer, SecondOrder).gradient(train, valid)
-    first_order = alpha_hook(trainer).gradient(train, valid)
+    ours = alpha_hook(trainer, SecondOrder).gradient(train, valid)[0]
+    first_order = alpha_hook(trainer).gradient(train, valid)[0]
     weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
-    model.alphas.requires_grad_()
+    model.alphas[0].requires_grad_()
     gradients = torch.autograd.grad(trainer.loss(train), list(weights.values()), create_graph=True)
     unrolled = {name: weight - 0.3 * g for (name, weight), g in zip(weights.items(), gradients, strict=True)}
     logits = torch.func.functional_call(model, unrolled, (valid.speech, None)).logits
-    (exact,) = torch.autograd.grad(model.task_loss(logits, valid.targets), model.alphas)
+    (exact,) = torch.autograd.grad(model.task_loss(logits, valid.targets), model.alphas[0])
     assert (ours - exact).norm() < 1e-3 * exact.norm() < 0.01 * (first_order - exact).norm()
 
 
@@ -210,7 +211,7 @@ def test_a_step_never_reads_a_value_back_from_the_device(start, extras):
         {**CELLS, "training.augment": True, "fusion.mine_weight": 0.1},
         runtime=Runtime(torch.device("meta"), frozenset(extras)),
     )
-    assert trainer.step(trainer.data.batch(TRAIN, augment=True))["train"].is_meta
+    assert trainer.step(trainer.data.batch(TRAIN, trainer.training))["train"].is_meta
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])

@@ -1,0 +1,136 @@
+"""The cell of the supernet."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from search_spaces.darts.cells import Cell
+from search_spaces.darts.convolutions import Convolutions
+from search_spaces.darts.layout import CONVOLUTIONS, Term
+from search_spaces.darts.operations import ADDED, POOLS, BatchNorm, FactorizedReduce, added
+from search_spaces.genotype import EDGES, NODES, OPERATIONS
+
+_SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for name in POOLS]
+
+
+class Shortcuts(nn.Module):
+    """The pools and the skip connection of all the ``edges`` that leave one state, weighted and summed for each.
+
+    A pool has no parameters, so the edges share it, and one matrix product weights it for them all.
+    """
+
+    def __init__(self, channels: int, stride: int, edges: int) -> None:
+        super().__init__()
+        self.pools = nn.ModuleList(
+            nn.Sequential(pool(stride), BatchNorm(channels, affine=False)) for pool in POOLS.values()
+        )
+        self.reductions = nn.ModuleList(
+            FactorizedReduce(channels, channels, False) for _ in range(edges * (stride == 2))
+        )
+
+    def forward(self, x: Tensor, weights: Tensor) -> list[Tensor]:
+        """``weights`` is [edges, the pools and then the skip connection]."""
+        shared = [pool(x) for pool in self.pools] + ([] if self.reductions else [x])
+        stacked = torch.stack([part.permute(0, 2, 3, 1) for part in shared])
+        mixed = torch.tensordot(weights[:, : len(shared)].to(stacked.dtype), stacked, 1)
+        sums = [part.permute(0, 3, 1, 2) for part in mixed]
+        if not self.reductions:
+            return sums
+        return [part + w * reduce(x) for part, w, reduce in zip(sums, weights[:, -1], self.reductions, strict=True)]
+
+
+class MixedCell(Cell):
+    """DARTS-BERT's equation 2: every operation on every edge, weighted by ``weights`` [EDGES, OPERATIONS].
+
+    "none" adds nothing. As in DARTS, the batch norms have no scale or shift, and the pools are normalised too, so that
+    no operation can outweigh another by its scale.
+
+    A ``partial`` cell is PC-DARTS's: half of the channels go through the operations, the others pass by under the
+    edge's total weight, and the halves are then interleaved.
+    """
+
+    places: Tensor
+
+    def __init__(
+        self, inputs: tuple[int, int], channels: int, reduces: bool, follows: bool, partial: bool = False
+    ) -> None:
+        super().__init__(inputs, channels, reduces, follows, affine=False)
+        self.partial, channels = partial, channels // 2 if partial else channels
+        self.convolutions, self.shortcuts = nn.ModuleList(), nn.ModuleList()
+        places: list[list[tuple[int, int]]] = []  # the (edge, operation) of each weight, for each module in turn
+        for node in range(2, NODES + 2):
+            terms = sorted(Term(name, self.stride(source), source) for name in CONVOLUTIONS for source in range(node))
+            self.convolutions.append(Convolutions(channels, terms, affine=False))
+            places.append([(EDGES.index((term.source, node)), OPERATIONS.index(term.operation)) for term in terms])
+        for state in range(NODES + 1):
+            leaving = [edge for edge, (source, _) in enumerate(EDGES) if source == state]
+            self.shortcuts.append(Shortcuts(channels, self.stride(state), len(leaving)))
+            places.append([(edge, operation) for edge in leaving for operation in (*_POOLED, _SKIP)])
+        self.added = nn.ModuleList(
+            nn.ModuleDict({name: added(name, channels, self.stride(source), affine=False) for name in ADDED})
+            for source, _ in EDGES
+        )
+        self.terms, self.sizes = places[:NODES], list(map(len, places))
+        flat = [edge * len(OPERATIONS) + operation for group in places for edge, operation in group]
+        self.register_buffer("places", torch.tensor(flat), persistent=False)
+
+    def forward(self, older: Tensor, newer: Tensor, weights: Tensor, sampled: bool = False) -> Tensor:
+        """With ``sampled``, the operations whose weight is 0 are not computed."""
+        states = [self.prepare[0](older), self.prepare[1](newer)]
+        return torch.cat(self._sampled(states, weights) if sampled else self._mixed(states, weights), 1)
+
+    def _mixed(self, states: list[Tensor], weights: Tensor) -> list[Tensor]:
+        shares = weights.flatten()[self.places].split(self.sizes)
+        inputs: list[Tensor] = []
+        passing: list[Tensor] = []
+        leaving: list[Iterator[Tensor]] = []
+        for node, convolutions in enumerate(self.convolutions):
+            for state in range(len(inputs), len(states)):
+                x = states[state]
+                if self.partial:
+                    x, rest = (half.contiguous(memory_format=torch.channels_last) for half in x.chunk(2, 1))
+                    passing.append(F.max_pool2d(rest, 2) if self.stride(state) == 2 else rest)
+                inputs.append(x)
+                leaving.append(iter(self.shortcuts[state](x, shares[NODES + state].view(-1, len(POOLS) + 1))))
+            total, first = sum(map(next, leaving), convolutions(inputs, shares[node])), EDGES.index((0, node + 2))
+            for edge, x in enumerate(inputs, first):
+                for name, operation in self.added[edge].items():  # type: ignore[operator]
+                    total = total + weights[edge, OPERATIONS.index(name)] * operation(x)
+            if self.partial:
+                passed = [weight * x for weight, x in zip(weights[first:].sum(1), passing, strict=False)]
+                halves = [half.permute(0, 2, 3, 1) for half in (total, sum(passed[1:], passed[0]))]
+                total = torch.stack(halves, -1).flatten(3).permute(0, 3, 1, 2)
+            states.append(total)
+        return states[2:]
+
+    def _sampled(self, states: list[Tensor], weights: Tensor) -> list[Tensor]:
+        chosen = {(edge, operation) for edge, operation in weights.detach().nonzero().tolist()}
+        shares, pooled = weights.flatten()[self.places].split(self.sizes), dict[tuple[int, int], Tensor]()
+
+        def other(edge: int, operation: int) -> Tensor:
+            source, node = EDGES[edge]
+            shortcuts, x = self.shortcuts[source], states[source]
+            assert isinstance(shortcuts, Shortcuts)
+            if operation == _SKIP:
+                return shortcuts.reductions[node - 2](x) if shortcuts.reductions else x
+            if operation not in _POOLED:
+                return self.added[edge].get_submodule(OPERATIONS[operation])(x)
+            if (source, operation) not in pooled:
+                pooled[source, operation] = shortcuts.pools[_POOLED.index(operation)](x)
+            return pooled[source, operation]
+
+        for node, convolutions in enumerate(self.convolutions):
+            assert isinstance(convolutions, Convolutions)
+            parts = [
+                weights[edge, operation] * other(edge, operation)
+                for edge, operation in sorted(chosen)
+                if EDGES[edge][1] == node + 2 and operation and OPERATIONS[operation] not in CONVOLUTIONS
+            ]
+            if terms := tuple(t for t, place in enumerate(self.terms[node]) if place in chosen):
+                parts.append(convolutions.some(terms, states, shares[node][list(terms)]))
+            # A node whose edges are all "none" stays in the graph, so that the loss always has a gradient.
+            stride = self.stride(0)
+            states.append(sum(parts[1:], parts[0]) if parts else weights[0, 0] * 0 * states[0][..., ::stride, ::stride])
+        return states[2:]

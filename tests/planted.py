@@ -1,0 +1,53 @@
+"""A task that only convolutions can solve.
+
+Each image holds red dots, and a green dot a fixed distance to the right of each (label 1) or to the left (label 0).
+That is too far for the stem to see both, and pools and skip connections cannot tell left from right.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from experiments.data.dataset import Dataset, Source
+from experiments.data.recording import Recording
+from experiments.settings import Settings
+from experiments.training.runtime import CPU
+from nas.diagnostics import CELLS
+from nas.supernet import Supernet
+from search_spaces.genotype import OPERATIONS
+
+CHANCE = 4 / 7  # the share of the operations that are convolutions
+ROWS, BLOCKS, DISTANCE = 288, (4, 12), 3  # the last two are in blocks of 8 pixels, the stem's stride
+
+
+class Planted:
+    """Stands in for ``Features``. With ``shuffled``, the labels say nothing."""
+
+    def __init__(self, seed, shuffled=False):
+        generator, labels = torch.Generator().manual_seed(seed), torch.arange(ROWS) % 2
+        red = (torch.rand(ROWS, *BLOCKS, generator=generator) < 0.15).float()
+        green = torch.where(labels[:, None, None] == 1, red.roll(DISTANCE, 2), red.roll(-DISTANCE, 2))
+        self.images = torch.stack([red, green, 0 * red], 1).repeat_interleave(8, 2).repeat_interleave(8, 3)
+        self.labels = labels[torch.randperm(ROWS, generator=generator)] if shuffled else labels
+        self.recordings = [Recording(str(n), str(n), label=int(label)) for n, label in enumerate(self.labels)]
+
+    def to(self, device):
+        return self
+
+    def dataset(self, architecture):
+        summary = torch.tensor([[0.15] * 3] * 2).expand(ROWS, 2, 3)
+        return Dataset(self.recordings, Source(self.images, summary), None, self.labels)
+
+
+def convolution_share(changes, seed, shuffled=False):
+    """Of the edges that a search chooses for the network's one cell."""
+    shape = {"modalities": "speech", "speech.depth": 1, "speech.channels": 8, "speech.projection": 0}
+    rates = {"training.rate": 1e-2, "training.batch_size": 32, "search.alpha_rate": 3e-2, "search.epochs": 20}
+    settings, rows = Settings().changed(shape | rates | changes), np.arange(ROWS)
+    supernet = Supernet(settings, {CELLS: tuple(OPERATIONS)}, Planted(seed, shuffled), rows[32:], rows[:32], seed)
+    with tempfile.TemporaryDirectory() as folder:
+        trained = supernet.run(CPU, Path(folder, "checkpoint"), lambda row: None, 0)
+    print(round(trained.history[-1]["valid_loss"],2), end=" ")
+    return np.mean(["conv" in operation for operation, _ in supernet.chosen(trained)[CELLS]["reduce"]])
