@@ -1,35 +1,32 @@
 """How a run's recordings were prepared, which new ones must be too. Loads without torch."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Literal
 
-from experiments.files import write_json
-from experiments.sample import Sample
-from experiments.settings import Settings
+from experiments.data.options import DataOptions
+from experiments.data.recording import Recording
 from search_spaces.genotype import Spec, load_json
 
 FILE = "inputs.json"
 
+Audio = Literal["marked", "whole"] | None
+
 
 class Inputs(Spec):
-    audio: Literal["marked", "whole"]  # the data.audio that was in effect
+    audio: Audio  # the data.audio that was in effect, if that is known
     participant: str | None = None
     transcripts: Literal["manual", "asr"] = "manual"
     recogniser: str | None = None  # where the transcripts are transcribe's
     language: str | None = None
 
 
-def inputs_of(sample: Sample, settings: Settings) -> Inputs:
-    notes = {one.transcript.parent.parent / "transcription.json" for one in sample.train if one.transcript}
+def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOptions) -> Inputs:
+    notes = {one.transcript.parent.parent / "transcription.json" for one in recordings if one.transcript}
     made = load_json(note) if len(notes) == 1 and (note := notes.pop()).exists() else {}
     return Inputs(
-        audio=sample.audio,
-        participant=settings.data.participant,
-        transcripts="asr" if made else settings.data.transcripts,
+        audio=audio,
+        participant=options.participant,
+        transcripts="asr" if made else options.transcripts,
         recogniser=made.get("model"),
         language=made.get("language"),
     )
-
-
-def record_inputs(folder: Path, sample: Sample, settings: Settings) -> None:
-    write_json(folder / FILE, inputs_of(sample, settings).model_dump())

@@ -1,6 +1,9 @@
 """The pretrained models that an architecture reads."""
 
+from pathlib import Path
+
 from search_spaces.encoders import pretrained
+from search_spaces.errors import InputError
 from search_spaces.genotype import Architecture
 
 
@@ -11,3 +14,12 @@ def revision(part: str, model: str) -> str:
 
 def revisions(architecture: Architecture) -> dict[str, str]:
     return {f"{part} model": revision(part, spec.model) for part, spec in architecture.encoders.items()}
+
+
+def pinned(part: str, model: str, wanted: str | None) -> str:
+    """A name for ``model`` at the revision that a run was trained with."""
+    if Path(model).expanduser().is_dir() or Path(model).is_absolute():
+        if wanted not in (None, revision(part, model)) and Path(model).name != wanted:  # or the hub's own copy
+            raise InputError(f"{model} is not the {part} encoder that the model was trained with: its files differ")
+        return model
+    return model if wanted is None else f"{model.partition('@')[0]}@{wanted}"

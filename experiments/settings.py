@@ -185,6 +185,12 @@ def parse_changes(pairs: list[str] | None) -> dict[str, Any]:
     return changes
 
 
+def data_changes(changes: Mapping[str, Any], *also: str) -> dict[str, Any]:
+    if other := [key for key in changes if not key.startswith("data.") and key not in also]:
+        raise InputError(f"only data.* settings apply here, and {other[0]} is not one")
+    return dict(changes)
+
+
 def with_whole_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
     """A model's folder is recorded in full, since a genotype may be retrained from another one."""
     folders = {key: Path(str(value)).expanduser() for key, value in changes.items() if key.endswith(".model")}

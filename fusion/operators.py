@@ -24,6 +24,10 @@ class Stream(NamedTuple):
 class Operator(nn.Module):
     out_width: int
 
+    def attention(self, speech: Stream, text: Stream) -> dict[str, Tensor | Sequence[Tensor]]:
+        """For each recording, the weights that it gives to the "modalities", or over "time" and "tokens"."""
+        return {}
+
 
 def normalize(z: Tensor) -> Tensor:
     """Signed square root, then L2. The offset keeps the gradient finite at 0."""
@@ -120,8 +124,14 @@ class AtFusion(Operator):
         self.speech, self.text, self.out_width = nn.Linear(speech, width), nn.Linear(text, width), width
         self.score = nn.Sequential(nn.Linear(width, width, bias=False), nn.Tanh(), nn.Linear(width, 1, bias=False))
 
+    def _both(self, speech: Stream, text: Stream) -> Tensor:
+        return torch.stack([self.speech(speech.vector), self.text(text.vector)], 1)
+
+    def attention(self, speech: Stream, text: Stream) -> dict[str, Tensor | Sequence[Tensor]]:
+        return {"modalities": self.score(self._both(speech, text)).softmax(1)[..., 0]}
+
     def forward(self, speech: Stream, text: Stream) -> Tensor:
-        both = torch.stack([self.speech(speech.vector), self.text(text.vector)], 1)
+        both = self._both(speech, text)
         return (self.score(both).softmax(1) * both).sum(1)
 
 
@@ -133,8 +143,15 @@ class Gmu(Operator):
         self.speech, self.text, self.out_width = nn.Linear(speech, width), nn.Linear(text, width), width
         self.gate = nn.Linear(speech + text, width)
 
+    def _gate(self, speech: Stream, text: Stream) -> Tensor:
+        return self.gate(torch.cat([speech.vector, text.vector], 1)).sigmoid()
+
+    def attention(self, speech: Stream, text: Stream) -> dict[str, Tensor | Sequence[Tensor]]:
+        share = self._gate(speech, text).mean(1)
+        return {"modalities": torch.stack([1 - share, share], 1)}
+
     def forward(self, speech: Stream, text: Stream) -> Tensor:
-        gate = self.gate(torch.cat([speech.vector, text.vector], 1)).sigmoid()
+        gate = self._gate(speech, text)
         return gate * self.text(text.vector).tanh() + (1 - gate) * self.speech(speech.vector).tanh()
 
 
@@ -162,11 +179,15 @@ class _Attend(nn.Module):
         self.query, self.out = nn.Linear(query, width), nn.Linear(width, query)
         self.key, self.value = (nn.Parameter(torch.randn(HEADS, width // HEADS, item) * item**-0.5) for _ in range(2))
 
-    def forward(self, vector: Tensor, sequences: Sequence[Tensor]) -> Tensor:
+    def weights(self, vector: Tensor, sequences: Sequence[Tensor]) -> list[Tensor]:
+        """[heads, length] for each recording."""
         query = self.query(vector).unflatten(1, (HEADS, -1))
         # With one query, moving the key and value maps off the thousands of frames changes nothing but the cost.
         probes = torch.einsum("bhd,hdi->bhi", query, self.key) * query.shape[2] ** -0.5
-        read = [F.linear(probe, items).softmax(1) @ items for probe, items in zip(probes, sequences, strict=True)]
+        return [F.linear(probe, items).softmax(1) for probe, items in zip(probes, sequences, strict=True)]
+
+    def forward(self, vector: Tensor, sequences: Sequence[Tensor]) -> Tensor:
+        read = [weights @ items for weights, items in zip(self.weights(vector, sequences), sequences, strict=True)]
         return vector + self.out(torch.einsum("bhi,hdi->bhd", torch.stack(read), self.value).flatten(1))
 
 
@@ -177,6 +198,12 @@ class SequenceAttention(Concat):
         super().__init__(speech, text, width, out)
         frame, token = items or (speech, text)
         self.from_text, self.from_speech = _Attend(speech, token, width), _Attend(text, frame, width)
+
+    def attention(self, speech: Stream, text: Stream) -> dict[str, Tensor | Sequence[Tensor]]:
+        return {
+            "time": [heads.mean(0) for heads in self.from_speech.weights(text.vector, speech.sequences)],
+            "tokens": [heads.mean(0) for heads in self.from_text.weights(speech.vector, text.sequences)],
+        }
 
     def forward(self, speech: Stream, text: Stream) -> Tensor:
         x, y = self.from_text(speech.vector, text.sequences), self.from_speech(text.vector, speech.sequences)

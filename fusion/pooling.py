@@ -39,6 +39,10 @@ class AttentiveStatistics(nn.Module):
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
 
+    def weights(self, frames: Tensor) -> Tensor:
+        """[..., frames, width] to the attention [..., frames]."""
+        return (self.hidden((frames - self.centre) / self.spread).tanh() @ self.vector).softmax(-1)
+
     def moments(self, chunks: Sequence[Tensor], matrix: Tensor, bias: Tensor) -> Tensor:
         """Each chunk's weighted means of h and of h^2, as [chunks, 2, width]."""
         weights = [(F.linear(h, matrix, bias).tanh() @ self.vector).softmax(0) for h in chunks]

@@ -18,12 +18,16 @@ from nas.options import (
     Extras,
     Json,
     Modalities,
+    Moved,
     OneShot,
     Out,
     Preset,
+    Recogniser,
+    Run,
     Sampler,
     Seed,
     Seeds,
+    Segmentation,
     Set,
     Slurm,
     SlurmOptions,
@@ -32,11 +36,13 @@ from nas.options import (
     Strategy,
     Task,
     TextModel,
+    Transcript,
     Trials,
     Workers,
     changes_of,
     compute_of,
     data_settings_of,
+    model_of,
     pairs_of,
     plan_of,
 )
@@ -275,6 +281,95 @@ def plot(
     from nas.commands.plot import run
 
     run(path, out)
+
+
+@app.command()
+def predict(
+    run: Run,
+    audio: Annotated[Path, Argument(help="An audio file, a manifest or a corpus folder.")],
+    transcript: Transcript = None,
+    as_json: Json = False,
+    segmentation: Segmentation = None,
+    recogniser: Recogniser = None,
+    speech_model: Moved = None,
+    text_model: Moved = None,
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Apply a trained model to one recording or a corpus, averaged over its seeds."""
+    model, how = model_of(locals())
+    from nas.commands.predict import predict
+
+    predict(model, audio, as_json, how)
+
+
+@app.command()
+def explain(
+    run: Run,
+    audio: Annotated[Path, Argument(help="An audio file.")],
+    transcript: Transcript = None,
+    out: Annotated[Path | None, Option(help="The HTML file. Without it, one here, named after the audio.")] = None,
+    as_json: Json = False,
+    segmentation: Segmentation = None,
+    recogniser: Recogniser = None,
+    speech_model: Moved = None,
+    text_model: Moved = None,
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Show which words, sounds and moments gave one recording its output, as an HTML page."""
+    model, how = model_of(locals())
+    from nas.commands.predict import explain
+
+    explain(model, audio, out, as_json, how)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, Argument(help="The folder of a retraining.")],
+    out: Annotated[Path, Option(help="The new folder.")] = Path("model"),
+    speech_model: Moved = None,
+    text_model: Moved = None,
+) -> None:
+    """Write a model folder without ids, text or local paths, which predict accepts on another machine."""
+    from nas.api import load_model
+
+    print(load_model(run, speech_model=speech_model, text_model=text_model).export(out))
+
+
+@app.command()
+def convert(
+    path: Annotated[Path, Argument(help="A genotype.json, an NNI dictionary, or Genotype(normal=[...]) as text.")],
+    to: Annotated[Literal["genotype", "nni", "darts"], Option(help="The form to write.")] = "genotype",
+    base: Annotated[Path | None, Option(help="The genotype to put the cells in. Without it, the default's.")] = None,
+    out: Annotated[Path | None, Option(help="The file. Without it, standard output.")] = None,
+) -> None:
+    """Convert cells to and from the forms of NNI and of other DARTS code."""
+    from nas.commands.convert import run
+
+    run(path, to, base, out)
+
+
+@app.command()
+def fetch(
+    path: Annotated[Path | None, Argument(help="A genotype or a trained model. Without it, a search's models.")] = None,
+    space: Space = None,
+    data: Data = None,
+    modalities: Modalities = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    preset: Preset = None,
+    config: Config = None,
+    set_: Set = None,
+    model: Annotated[list[str] | None, Option(help="Another model, such as a recogniser. May be repeated.")] = None,
+) -> None:
+    """Download the pretrained models beforehand, for nodes without internet."""
+    options = locals() | {"epochs": None}
+    if path and any((space, data, modalities, speech_model, text_model, preset, config, set_)):
+        raise InputError("name either a genotype or model, or the options of a search")
+    from nas.commands.fetch import run
+
+    run(path, None if path else plan_of(options), model or [])
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -71,6 +71,7 @@ def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], Non
     from nni.nas.execution import SequentialExecutionEngine
     from nni.nas.hub.pytorch import DARTS
     from nni.nas.space import RawFormatModelSpace
+    from pytorch_lightning.plugins.environments import LightningEnvironment
 
     from nas.supernet import Trained
 
@@ -147,7 +148,7 @@ def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], Non
         max_epochs=search.epochs, callbacks=[Epochs()], default_root_dir=scratch, accelerator=runtime.device.type,
         devices=[runtime.device.index] if runtime.device.type == "cuda" else 1, logger=False,
         enable_progress_bar=False, enable_checkpointing=False, enable_model_summary=False,
-        plugins=[pl.plugins.environments.LightningEnvironment()],  # in a Slurm job, pre-emption is submitit's
+        plugins=[LightningEnvironment()],  # in a Slurm job, pre-emption is submitit's
     )  # fmt: skip
     evaluator = Lightning(Task(), trainer, train_dataloaders=loader(train), val_dataloaders=loader(alpha_rows))
     try:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from experiments.settings import Settings
     from nas.compute import Compute
     from nas.plan import Plan
+    from nas.trained import TrainedModel
 
 
 class GpuExtra(StrEnum):
@@ -51,6 +52,7 @@ Segmentation = Annotated[Path | None, Option(help="A table of who speaks when in
 Recogniser = Annotated[
     str | None, Option(help="What transcribes missing text. Without it, the training's, or openai/whisper-small.")
 ]
+Moved = Annotated[str | None, Option(help="The folder where the run's own encoder lies now, if it has moved.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Corpus = Annotated[Path | None, Argument(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
 
@@ -84,12 +86,9 @@ def plan_of(options: dict[str, Any]) -> "Plan":
 
 
 def data_settings_of(options: dict[str, Any]) -> "Settings":
-    from experiments.settings import Settings
+    from experiments.settings import Settings, data_changes
 
-    changes = changes_of(options)
-    if other := [key for key in changes if not key.startswith("data.") and not (key == "task" and "task" in options)]:
-        raise InputError(f"this command takes only data.* settings, and {other[0]} is not one")
-    return Settings().changed(changes, "options")
+    return Settings().changed(data_changes(changes_of(options), *options.keys() & {"task"}), "options")
 
 
 def pairs_of(option: str, words: list[str] | None) -> dict[str, str]:
@@ -104,3 +103,13 @@ def compute_of(options: dict[str, Any]) -> "Compute":
     extras, sbatch = frozenset(map(str, options["gpu_extra"] or ())), options.get("slurm_option")
     sbatch = {key.lstrip("-"): value for key, value in pairs_of("--slurm-option", sbatch).items()}
     return Compute(options["device"], extras, options["workers"], options.get("slurm", False), sbatch)
+
+
+def model_of(options: dict[str, Any]) -> tuple["TrainedModel", dict[str, Any]]:
+    """The model that ``predict`` or ``explain`` names, and how its recordings are to be read."""
+    from experiments.settings import parse_changes
+    from nas.api import load_model
+
+    model = load_model(options["run"], **{name: options[name] for name in ("device", "speech_model", "text_model")})
+    how = {name: options[name] for name in ("transcript", "segmentation", "recogniser")}
+    return model, how | {"settings": parse_changes(options["set_"])}

@@ -102,14 +102,14 @@ class Plan:
         """Whether a second trial would only repeat the first."""
         return self.dimensions.keys() <= set(self.relaxed) and self.settings.search.strategy != "draw"
 
-    def revisions(self) -> dict[str, str]:
+    def models(self) -> dict[str, str]:
+        """The pretrained encoders that some trial may read, each with its part's name."""
         parts = ["ssl", "text", *(["speech"] if self.settings.speech.kind == "ssl" else [])]
-        return {
-            f"revision of {model}": revision(part, model)
-            for part in parts
-            if not self.idle(f"{part}.model")
-            for model in self.values(f"{part}.model")
-        }
+        read = [part for part in parts if not self.idle(f"{part}.model")]
+        return {model: part for part in read for model in self.values(f"{part}.model")}
+
+    def revisions(self) -> dict[str, str]:
+        return {f"revision of {model}": revision(part, model) for model, part in self.models().items()}
 
     def record(self) -> dict[str, Any]:
         space = {f"space.{key}": d.model_dump() if isinstance(d, Range) else d for key, d in self.dimensions.items()}

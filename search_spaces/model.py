@@ -35,8 +35,8 @@ class Model(nn.Module):
             self.speech = (
                 SslBranch(speech, sequences) if isinstance(speech, SslSpeech) else ImageBranch(speech, sequences)
             )
-        self.ssl = architecture.ssl and SslBranch(architecture.ssl, False)
-        self.text = text and TextBranch(text, sequences)
+        self.ssl = SslBranch(architecture.ssl, False) if architecture.ssl else None
+        self.text = TextBranch(text, sequences) if text else None
         self.fusion: Operator | MixedFusion | None = None
         self.mine, self.mine_weight = None, fusion.mine_weight if fusion else 0.0
         widths = sum(branch.width for branch in (self.speech, self.ssl) if branch), self.text.width if self.text else 0

@@ -40,10 +40,15 @@ def load_corpus(path: Path | None, options: DataOptions, *, audio: bool, text: b
     return corpus
 
 
-def examine(listing: Listing, options: DataOptions, *, audio: bool, text: bool, labels: bool) -> Corpus:
-    """Read all that can be read, and add what is wrong to ``listing.problems``."""
+def examine(
+    listing: Listing, options: DataOptions, *, audio: bool, text: bool, labels: bool, every: bool = True
+) -> Corpus:
+    """Read all that can be read, and add what is wrong to ``listing.problems``.
+
+    Unless ``every``, a row may lack the audio or the transcript.
+    """
     _check_rows(listing, labels)
-    _check_needs(listing, audio, text)
+    _check_needs(listing, audio and every, text and every)
     recordings, prints = read_contents(listing, options, audio=audio, text=text)
     recordings = separate(recordings, prints if options.duplicates == "sound" else {}, listing)
     recordings, rule = cut(recordings, options, listing.notes if audio else [])

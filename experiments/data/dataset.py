@@ -110,7 +110,7 @@ class Features:
         heard = None
         if speech:
             heard = self._ssl(speech, sequences) if isinstance(speech, SslSpeech) else self._images(speech.image)
-        beside = architecture.ssl and self._ssl(architecture.ssl, False)
+        beside = self._ssl(architecture.ssl, False) if architecture.ssl else None
         return Dataset(self.recordings, heard, written, targets.to(self.device), beside)
 
     def _keep(self, key: Any, make: Callable[[], Tensor]) -> Tensor:

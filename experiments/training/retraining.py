@@ -11,6 +11,7 @@ import pandas as pd
 
 from experiments.data.dataset import Features
 from experiments.files import write_json
+from experiments.inference.folder import weights_path
 from experiments.settings import Settings
 from experiments.training.checkpoint import save_tensors
 from experiments.training.jobs import Advance, Jobs, complete
@@ -56,10 +57,6 @@ def retraining_jobs(
     settings: Settings, features: Features, parts: Sequence[Part], folder: Path, keep_weights: bool = False
 ) -> Jobs:
     return {_path(folder, part): partial(_train, settings, features, part, folder, keep_weights) for part in parts}
-
-
-def weights_path(folder: Path, seed: int, fold: int) -> Path:
-    return folder / "weights" / f"seed{seed}-fold{fold}.safetensors"
 
 
 def _train(

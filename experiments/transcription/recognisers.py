@@ -82,10 +82,10 @@ class Ctc:
         ]
 
 
-def recogniser(name: str, language: str | None, device: torch.device) -> Whisper | Ctc:
-    config = pretrained.config(name, OPTION)
+def recogniser(name: str, language: str | None, device: torch.device, option: str = OPTION) -> Whisper | Ctc:
+    config = pretrained.config(name, option)
     if config.model_type == "whisper":
         return Whisper(name, language, device)
     if any(kind.endswith("ForCTC") for kind in config.architectures or ()):
         return Ctc(name, language, device)
-    raise pretrained.failure(name, OPTION, "it is neither Whisper nor a model with a CTC head")
+    raise pretrained.failure(name, option, "it is neither Whisper nor a model with a CTC head")

@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from experiments import inputs
 from experiments.console import duration, say
 from experiments.effects import idle
 from experiments.evaluation.baselines import MODALITY, baseline_settings, cheap_baselines, run_baseline
 from experiments.files import write_json, write_text
-from experiments.inputs import record_inputs
 from experiments.pretrained import revisions
 from experiments.published import PAPERS
 from experiments.runs import count_scoring, run_folder
@@ -89,7 +89,7 @@ def run(
     with run_folder(out, "retrain", sample, record, ["training.seeds"]) as folder, compute.started(folder) as runtime:
         trained = genotype.model_copy(update={"architecture": settings.architecture, "training": training})
         write_json(folder / "genotype.json", trained.model_dump(mode="json"))
-        record_inputs(folder, sample, settings)
+        write_json(folder / inputs.FILE, inputs.inputs_of(sample.train, sample.audio, settings.data).model_dump())
         _copy_search(path, genotype, folder)
         features = Features(recordings, runtime.device)
         if not runtime.remote and (seconds := retraining_seconds(settings, features, parts, folder, runtime)):

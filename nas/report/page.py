@@ -34,9 +34,9 @@ FIGURES = {  # section -> figure -> its text for those who cannot see it
 }
 
 
-def _image(figure: Figure, text: str) -> dict[str, object]:
-    encoded = base64.b64encode(rendered(figure, "svg")).decode()
-    return {"source": f"data:image/svg+xml;base64,{encoded}", "text": text, "width": round(figure.get_figwidth() * 96)}
+def embedded(figure: Figure, text: str, kind: str = "svg") -> dict[str, object]:
+    encoded, media = base64.b64encode(rendered(figure, kind)).decode(), "svg+xml" if kind == "svg" else kind
+    return {"source": f"data:image/{media};base64,{encoded}", "text": text, "width": round(figure.get_figwidth() * 96)}
 
 
 def render_report(folder: Path) -> str:
@@ -54,7 +54,7 @@ def render_report(folder: Path) -> str:
             "title": title,
             "sentences": sentences(run.genotype.provenance.search) if run.genotype and title == "Search" else [],
             "tables": [table for table in tables.get(title, []) if table],
-            "images": [_image(figures[name], text) for name, text in texts.items() if name in figures],
+            "images": [embedded(figures[name], text) for name, text in texts.items() if name in figures],
         }
         for title, texts in FIGURES.items()
     ]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,14 @@ def _weights(folder: Path) -> list[Path]:
     return next((files for pattern in _WEIGHTS if (files := sorted(folder.glob(pattern)))), [])
 
 
+def model_files(folder: Path) -> list[Path]:
+    """Those that loading reads."""
+    patterns = "*config.json", "*.index.json", "tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "*.model"
+    return sorted(
+        {*_weights(folder), *(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())}
+    )
+
+
 def failure(name: str, option: str, cause: object) -> ModelUnavailable:
     reason = str(cause).strip().partition("\n")[0]
     return ModelUnavailable(
@@ -28,20 +36,24 @@ def failure(name: str, option: str, cause: object) -> ModelUnavailable:
 
 @cache
 def locate(name: str, option: str) -> Path:
-    """The folder that holds the model. ``option`` is the command-line option that names it."""
+    """The folder that holds the model, which may be named as NAME@COMMIT. ``option`` is the option that names it."""
     from huggingface_hub import snapshot_download
 
     if Path(name).expanduser().is_dir():
         folder = Path(name).expanduser()
+    elif Path(name).is_absolute():
+        raise failure(name, option, "there is no such folder")
     else:
+        repository, _, commit = name.partition("@")
+        download = partial(snapshot_download, repository, revision=commit or None)
         with suppress(OSError, ValueError):
-            folder = Path(snapshot_download(name, allow_patterns="config.json", local_files_only=True))
+            folder = Path(download(allow_patterns="config.json", local_files_only=True))
             if _weights(folder):
                 return folder
         try:
             # The small files come first, so that weights on disk mean a whole download.
             for patterns in (["*.json", "*.txt", "*.model"], *_WEIGHTS):
-                folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+                folder = Path(download(allow_patterns=patterns, ignore_patterns="*/*"))
                 if _weights(folder):
                     break
         except Exception as error:  # the hub's client raises many unrelated kinds

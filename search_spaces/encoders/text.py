@@ -28,7 +28,7 @@ class Tokens(NamedTuple):
 
 
 @cache
-def _tokenizer(model: str) -> Any:
+def tokenizer_of(model: str) -> Any:
     tokenizer = pretrained.load("AutoTokenizer", model, OPTION)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise pretrained.failure(model, OPTION, "its tokenizer has no vocabulary")
@@ -36,7 +36,7 @@ def _tokenizer(model: str) -> Any:
 
 
 def tokenize(spec: Text, text: str) -> Tokens:
-    config, tokenizer = pretrained.config(spec.model, OPTION), _tokenizer(spec.model)
+    config, tokenizer = pretrained.config(spec.model, OPTION), tokenizer_of(spec.model)
     # RoBERTa's kind has 514 positions for 512 tokens, and some tokenizers state no limit.
     positions = getattr(config, "max_position_embeddings", spec.max_tokens)
     limit = min(spec.max_tokens, tokenizer.model_max_length, positions - positions % 4)

@@ -1,0 +1,1 @@
+"""Why a model gave one recording its output."""

@@ -1,0 +1,111 @@
+"""Which way of searching for cells works on a small corpus? Speech only, inside the training speakers.
+
+python -m tests.benchmarks.recipes --data MANIFEST --out FOLDER [--only NAME ...]
+
+It resumes, and several processes may share one folder.
+"""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from experiments.data.dataset import Features
+from experiments.data.splits import folds
+from experiments.evaluation.intervals import score
+from experiments.evaluation.paired import paired
+from experiments.evaluation.predictions import read_predictions, write_predictions
+from experiments.files import write_json
+from experiments.sample import load_sample
+from experiments.settings import Settings, settings_of
+from experiments.training.jobs import complete
+from experiments.training.protocols import Part, parts_of
+from experiments.training.retraining import retrain
+from experiments.training.runtime import CPU
+from nas.plan import make_plan
+from nas.searching import search
+from search_spaces.darts.derivation import DARTS_V2
+from search_spaces.genotype import load_json
+from search_spaces.model import build_model
+
+SEEDS, FOLDS = 3, 3
+TRAINING = {"training.epochs": 40, "training.rate": 3e-3, "training.settle": 0.5, "training.augment": True}
+SMALL = {"speech.depth": 4, "search.rank": "derived", "search.most_skips": 2}
+GUARDED = {"search.warmup": 0.25, "search.redraw": True, "search.beta_decay": 1}
+# name: the preset, and the changes to it. The last three searches take about the same time.
+SEARCHES = {
+    "paper": ("darts-bert", {"search.trials": 1}),
+    "drnas": (
+        "darts-practical",
+        SMALL | GUARDED | {"search.strategy": "drnas", "search.trials": 2, "search.epochs": 30},
+    ),
+    "gdas": ("darts-practical", SMALL | GUARDED | {"search.strategy": "gdas", "search.trials": 3, "search.epochs": 40}),
+    "draw": ("darts-practical", {"speech.depth": 4, "search.strategy": "draw", "search.trials": 12}),
+}
+FIXED = {
+    "darts_v2": TRAINING | {"speech.cells": DARTS_V2.model_dump(), "speech.depth": 4},
+    "resnet18": TRAINING | {"speech.kind": "timm", "training.rate": 5e-4, "training.epochs": 20},
+}
+# Each of these is also retrained as the mean of three models, which between them learn from every speaker.
+AVERAGED = {"training.protocol": "average", "training.folds": 3}
+
+
+def fold(name, features, part, place, runtime, advance):
+    recipe, _, averaged = name.partition("+")
+    start, changes = time.process_time(), {"modalities": "speech", "seed": part.seed}
+    if recipe in SEARCHES:
+        plan = make_plan(None, SEARCHES[recipe][0], False, SEARCHES[recipe][1] | changes)
+        searched = place.parents[2] / recipe / "folds" / part.name
+        settings = settings_of(search(plan, features, part.train, searched, runtime, None, inner=True))
+    else:
+        settings = Settings().changed(FIXED[recipe] | changes)
+    seconds, settings = time.process_time() - start, settings.changed(AVERAGED if averaged else {})
+    parts = parts_of(features.recordings, part.train, part.test, "binary", settings.training, part.seed)
+    write_predictions(
+        place / "predictions.csv", retrain(settings, features, parts, place, runtime, title=name).predictions
+    )
+    size = sum(weights.numel() for weights in build_model(settings.architecture).parameters()) * len(parts)
+    write_json(place / "cost.json", {"search seconds": seconds, "parameters": size})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", nargs="*", default=[*SEARCHES, *FIXED], help="NAME+average averages three models")
+    options = parser.parse_args()
+    recordings = load_sample(options.data, Settings(), ["speech"]).train
+    features, rows = Features(recordings, CPU.device), np.arange(len(recordings))
+    outer = [
+        Part(seed, n, rest, rest[:0], held)
+        for seed in range(SEEDS)
+        for n, (rest, held) in enumerate(folds(recordings, rows, "binary", FOLDS, seed))
+    ]
+    places = {name: [options.out / name / "folds" / part.name for part in outer] for name in options.only}
+    jobs = {
+        place / "cost.json": partial(fold, name, features, part, place)
+        for name in places
+        for part, place in zip(outer, places[name], strict=True)
+    }
+    complete(jobs, CPU, "Folds")
+    found = {
+        name: pd.concat([read_predictions(place / "predictions.csv") for place in places[name]], ignore_index=True)
+        for name in places
+    }
+    first = options.only[0]
+    print(f"| Recipe | Parameters | Search, s | AUC | By seed | {first} minus it | p |\n|---|---|---|---|---|---|---|")
+    for name, predictions in found.items():
+        cost = pd.DataFrame([load_json(place / "cost.json") for place in places[name]]).mean()
+        auc, gap = score(predictions, "binary")["auc"], paired(found[first], predictions, "binary")["auc"]
+        print(
+            f"| {name} | {cost['parameters']:,.0f} | {cost['search seconds']:.0f} "
+            f"| {auc['mean']:.3f} [{auc['low']:.3f}, {auc['high']:.3f}] | {', '.join(f'{v:.3f}' for v in auc['seeds'])} "
+            f"| {gap['difference']:+.3f} [{gap['low']:+.3f}, {gap['high']:+.3f}] | {gap['p']:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
