@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from experiments.console import say
-from experiments.runs import SLURM
 from nas.extras import require
 from search_spaces.errors import InputError
 
@@ -54,6 +52,8 @@ class Compute:
         """This process's runtime, with the workers."""
         import torch
 
+        from experiments.console import say
+        from experiments.runs import SLURM
         from nas.workers import LocalWorkers, Workers
 
         runtime = self.runtime()

@@ -49,12 +49,16 @@ FIXED = {
     "darts_v2": TRAINING | {"speech.cells": DARTS_V2.model_dump(), "speech.depth": 4},
     "resnet18": TRAINING | {"speech.kind": "timm", "training.rate": 5e-4, "training.epochs": 20},
 }
-# Each of these is also retrained as the mean of three models, which between them learn from every speaker.
-AVERAGED = {"training.protocol": "average", "training.folds": 3}
+# NAME+VARIANT retrains the same cells in another way.
+VARIANTS = {
+    "": {},
+    "wide": {"speech.channels": 32, "training.rate": 1e-3},
+    "average": {"training.protocol": "average", "training.folds": 3},
+}
 
 
 def fold(name, features, part, place, runtime, advance):
-    recipe, _, averaged = name.partition("+")
+    recipe, _, variant = name.partition("+")
     start, changes = time.process_time(), {"modalities": "speech", "seed": part.seed}
     if recipe in SEARCHES:
         plan = make_plan(None, SEARCHES[recipe][0], False, SEARCHES[recipe][1] | changes)
@@ -62,7 +66,7 @@ def fold(name, features, part, place, runtime, advance):
         settings = settings_of(search(plan, features, part.train, searched, runtime, None, inner=True))
     else:
         settings = Settings().changed(FIXED[recipe] | changes)
-    seconds, settings = time.process_time() - start, settings.changed(AVERAGED if averaged else {})
+    seconds, settings = time.process_time() - start, settings.changed(VARIANTS[variant])
     parts = parts_of(features.recordings, part.train, part.test, "binary", settings.training, part.seed)
     write_predictions(
         place / "predictions.csv", retrain(settings, features, parts, place, runtime, title=name).predictions
@@ -75,7 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--only", nargs="*", default=[*SEARCHES, *FIXED], help="NAME+average averages three models")
+    parser.add_argument("--only", nargs="*", default=[*SEARCHES, *FIXED])
     options = parser.parse_args()
     recordings = load_sample(options.data, Settings(), ["speech"]).train
     features, rows = Features(recordings, CPU.device), np.arange(len(recordings))
@@ -100,9 +104,10 @@ def main():
     for name, predictions in found.items():
         cost = pd.DataFrame([load_json(place / "cost.json") for place in places[name]]).mean()
         auc, gap = score(predictions, "binary")["auc"], paired(found[first], predictions, "binary")["auc"]
+        seeds = ", ".join(f"{value:.3f}" for value in auc["seeds"])
         print(
             f"| {name} | {cost['parameters']:,.0f} | {cost['search seconds']:.0f} "
-            f"| {auc['mean']:.3f} [{auc['low']:.3f}, {auc['high']:.3f}] | {', '.join(f'{v:.3f}' for v in auc['seeds'])} "
+            f"| {auc['mean']:.3f} [{auc['low']:.3f}, {auc['high']:.3f}] | {seeds} "
             f"| {gap['difference']:+.3f} [{gap['low']:+.3f}, {gap['high']:+.3f}] | {gap['p']:.2f} |"
         )
 
