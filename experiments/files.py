@@ -36,7 +36,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def sweep(folder: Path, shared: bool) -> None:
     """Remove what killed writers left. In a ``shared`` folder, others may be writing now."""
-    for partial in folder.rglob(".*.partial*"):
+    for partial in (*folder.rglob(".*.partial*"), *folder.rglob(".tmp??????")):  # the second are safetensors' own
         with suppress(FileNotFoundError):
             if not shared or time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
                 partial.unlink()

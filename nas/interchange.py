@@ -3,6 +3,7 @@
 import ast
 import json
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 from search_spaces.errors import InputError
@@ -55,7 +56,9 @@ def from_text(text: str, origin: object) -> Cells:
             if not isinstance(sample, dict):
                 raise ValueError
             return from_nni(sample, origin)
-        call = ast.parse(text[text.index("Genotype(") :].strip()).body[0].value  # type: ignore[attr-defined]
+        rest = text.partition("Genotype(")[2]
+        end = list(accumulate((letter == "(") - (letter == ")") for letter in rest)).index(-1)
+        call: Any = ast.parse(f"Genotype({rest[:end]})", mode="eval").body
         nodes = dict(zip(FIELDS, call.args, strict=False)) | {word.arg: word.value for word in call.keywords}
         values = {name: _literal(node) for name, node in nodes.items()}
     except InputError:

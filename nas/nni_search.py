@@ -32,7 +32,7 @@ ENAS_BATCHES = 4  # between the controller's updates; NNI's 20 would be one upda
 @contextlib.contextmanager
 def _quiet() -> Iterator[str]:
     """Yields a folder for what NNI and Lightning write."""
-    logging.disable(logging.WARNING)
+    logging.disable()
     try:
         with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
             with contextlib.redirect_stderr(io.StringIO()):  # gym prints a notice
@@ -40,6 +40,19 @@ def _quiet() -> Iterator[str]:
             yield folder
     finally:
         logging.disable(logging.NOTSET)
+
+
+class _InTurn:
+    """ENAS's batches, each with its role, which NNI 3.0's own loader loses under today's Lightning."""
+
+    def __init__(self, train: Callable[[], Any], valid: Callable[[], Any]) -> None:
+        self.loaders = {"train": train(), "val": valid()}
+
+    def __len__(self) -> int:
+        return sum(map(len, self.loaders.values()))
+
+    def __iter__(self) -> Iterator[tuple[Tensor, str]]:
+        return ((rows, role) for role, batches in self.loaders.items() for rows in batches)
 
 
 def _weights(oneshot: Any, enas: bool) -> np.ndarray:
@@ -141,6 +154,7 @@ def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], Non
     warmup = {"warmup_epochs": int(np.ceil(search.warmup * search.epochs)), "log_prob_every_n_step": 10**9}
     if enas:
         method = strategy.ENAS(batches_per_update=ENAS_BATCHES, reward_metric_name="reward", **warmup)
+        method.train_dataloader = _InTurn  # type: ignore[method-assign, assignment]
     else:
         kind = strategy.DARTS if search.strategy == "nni-darts" else strategy.GumbelDARTS
         method = kind(arc_learning_rate=search.alpha_rate, gradient_clip_val=CLIP, **warmup)

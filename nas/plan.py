@@ -177,7 +177,8 @@ def make_plan(
     early = {key: value for key, value in changes.items() if key == "speech.kind"}
     settings = chosen.settings.changed(fixed | early, config or "options").changed(changes, "options")
     given, flat = {*fixed, *changes}, settings.flat()
-    dimensions = {k: including(d, flat[k]) for k, d in (SPACES[chosen.space] | chosen.dimensions).items() if k in flat}
+    declared = SPACES[chosen.space] | chosen.dimensions
+    dimensions = {key: including(d, flat[key]) for key, d in declared.items() if key in flat and key not in given}
     if "fusion.operator" in dimensions:
         dimensions["fusion.operator"] = (*_values(dimensions["fusion.operator"]), *ADDED_OPERATORS)
     if nni := set(NNI) & {settings.search.strategy, *_values(custom.get("search.strategy", ()))}:

@@ -26,6 +26,16 @@ def tiny_manifest(tmp_path_factory):
     return tiny.corpus(tmp_path_factory.mktemp("corpus"))
 
 
+@pytest.fixture(scope="session")
+def ctc(tmp_path_factory):
+    return tiny.ctc_model(tmp_path_factory.mktemp("ctc"))
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr("nas.plots.plot_run", lambda folder: [])
+
+
 class Finished(NamedTuple):
     status: int
     out: str

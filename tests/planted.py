@@ -49,5 +49,11 @@ def convolution_share(changes, seed, shuffled=False):
     supernet = Supernet(settings, {CELLS: tuple(OPERATIONS)}, Planted(seed, shuffled), rows[32:], rows[:32], seed)
     with tempfile.TemporaryDirectory() as folder:
         trained = supernet.run(CPU, Path(folder, "checkpoint"), lambda row: None, 0)
-    print(round(trained.history[-1]["valid_loss"], 2), end=" ")
     return np.mean(["conv" in operation for operation, _ in supernet.chosen(trained)[CELLS]["reduce"]])
+
+
+RECIPES = {
+    **{name: {"search.strategy": name} for name in ("darts", "darts2", "pc-darts", "drnas")},
+    **{name: {"search.strategy": name, "search.epochs": 80} for name in ("gdas", "random")},  # each trains one path
+    "darts, by perturbation": {"search.selection": "perturbation"},
+}

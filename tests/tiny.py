@@ -1,6 +1,8 @@
 """Tiny models of the real classes, and a tiny corpus, made on the spot."""
 
 import csv
+import json
+import string
 import wave
 
 import numpy as np
@@ -45,6 +47,26 @@ def speech_model(folder, family="Hubert", large=False):
     getattr(transformers, f"{family}Model")(config).save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(do_normalize=large).save_pretrained(folder)
     return str(folder)
+
+
+def ctc_model(folder):
+    from transformers import Wav2Vec2Config, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
+
+    vocabulary = ["<pad>", "<s>", "</s>", "<unk>", "|", *string.ascii_uppercase]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(vocabulary)}))
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+    model = Wav2Vec2ForCTC(Wav2Vec2Config(vocab_size=len(vocabulary), conv_dim=[8] * 7, **sizes))
+    for part in (model, Wav2Vec2CTCTokenizer(folder / "vocab.json"), Wav2Vec2FeatureExtractor()):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
+def sets(changes):
+    return [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
+
+
+CELLS = {"speech.depth": 3, "speech.channels": 8, "speech.image.size": 64}
 
 
 def write_wav(path, samples):

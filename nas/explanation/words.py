@@ -1,5 +1,7 @@
 """Integrated gradients on a transcript's words."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_wind
 from search_spaces.genotype import Text
 
 STEPS = 16, 64, 256, 1024  # tried in turn, until the attributions sum to the change
-TOLERANCE = 0.02  # of the change, or of 1 if the change is smaller
+TOLERANCE = 0.02  # of the change or, where words nearly cancel, of a quarter of their total size
 
 
 class Words(NamedTuple):
@@ -28,7 +30,7 @@ class Fading:
     def __init__(self, spec: Text, text: str, device: torch.device) -> None:
         self.spec, self.first, self.tokenizer = spec, cached_layers(spec), tokenizer_of(spec.model)
         ids, self.lengths = tokenize(spec, text)
-        self.ids = ids.to(device)
+        self.text, self.ids = text, ids.to(device)
         ends = torch.tensor(self.lengths).cumsum(0)
         self.spoken = torch.ones(len(ids), dtype=torch.bool)  # all but each window's first and last token
         self.spoken[ends - 1] = self.spoken[ends - torch.tensor(self.lengths)] = False
@@ -41,13 +43,11 @@ class Fading:
 
     def faded(self, encoder: nn.Module, presence: Tensor, run: Callable[[], Tensor]) -> Tensor:
         """``run``, with the word embeddings inside ``encoder`` faded."""
-        table = max((m for m in encoder.modules() if isinstance(m, nn.Embedding) and self._is_words(m)), key=_size)
+        words = pretrained.config(self.spec.model, OPTION).vocab_size
+        table = next(m for m in encoder.modules() if isinstance(m, nn.Embedding) and m.num_embeddings == words)
         absent, share = table.weight[self.tokenizer.pad_token_id or 0], self._padded(presence)[..., None]
         with table.register_forward_hook(lambda _, inputs, present: absent + share * (present - absent)):
             return run()
-
-    def _is_words(self, table: nn.Embedding) -> bool:
-        return table.num_embeddings == pretrained.config(self.spec.model, OPTION).vocab_size
 
     def cached(self, presence: Tensor, as_tokens: bool) -> Tensor | list[Tokens]:
         """What the feature cache would give the text branch."""
@@ -66,23 +66,13 @@ class Fading:
         )
 
     def by_word(self, values: Tensor) -> tuple[list[str], list[float]]:
-        """The pieces of a word are joined, and their values summed."""
-        ids, words, sums, before = self.ids.cpu()[self.spoken].tolist(), list[str](), list[float](), ""
-        for n, value in enumerate(values.cpu()[self.spoken].tolist()):
-            before, both = (
-                self.tokenizer.decode(ids[max(n - 4, 0) : end], clean_up_tokenization_spaces=False)
-                for end in (n, n + 1)
-            )
-            piece = both[len(before.rstrip("\ufffd")) :].rstrip("\ufffd")
-            if not words or piece.startswith(" "):
-                words.append("")
-                sums.append(0.0)
-            words[-1], sums[-1] = words[-1] + piece.strip(), sums[-1] + value
-        return words, sums
-
-
-def _size(table: nn.Embedding) -> int:
-    return table.weight.numel()
+        """Each word's pieces are summed. A word that the model's limit cuts off gets 0."""
+        words = list(re.finditer(r"\S+", self.text))
+        ends, sums = [word.end() for word in words], [0.0] * len(words)
+        spans = self.tokenizer(self.text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        for (_, end), value in zip(spans["offset_mapping"], values.cpu()[self.spoken].tolist(), strict=False):
+            sums[min(bisect_left(ends, end), len(words) - 1)] += value
+        return [word[0] for word in words], sums
 
 
 def integrated(fading: Fading, output: Callable[[Tensor], Tensor]) -> Words:
@@ -96,6 +86,6 @@ def integrated(fading: Fading, output: Callable[[Tensor], Tensor]) -> Words:
     method = IntegratedGradients(lambda presence: output(presence[0]).reshape(1))
     for steps in STEPS:
         found = method.attribute(whole, blank, n_steps=steps, internal_batch_size=1)[0].detach()
-        if abs(float(found.sum()) - change) <= TOLERANCE * max(abs(change), 1):
+        if abs(float(found.sum()) - change) <= TOLERANCE * max(abs(change), float(found.abs().sum()) / 4):
             break
     return Words(*fading.by_word(found), change, steps)

@@ -20,9 +20,7 @@ from tests import tiny
 STORED = Path(__file__).parents[1] / "test_search_spaces" / "format_1.json"
 
 
-@pytest.fixture(autouse=True)
-def no_plots(monkeypatch):
-    monkeypatch.setattr("nas.plots.plot_run", lambda folder: [])
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.fixture

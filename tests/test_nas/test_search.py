@@ -22,11 +22,6 @@ SMALL = ["--set", "speech.depth=3", "--set", "speech.channels=8", "--set", "spee
 
 
 @pytest.fixture
-def no_plots(monkeypatch):
-    monkeypatch.setattr("nas.plots.plot_run", lambda folder: [])
-
-
-@pytest.fixture
 def cells(command, tiny_text, no_plots):
     return lambda data, *more, **how: command("search", "--data", data, "--text-model", tiny_text, *SMALL, *more, **how)
 
@@ -235,6 +230,14 @@ def test_the_first_trial_is_the_presets_own_values(name):
         (["--set", "training.text_rate=1e-5"], "no effect"),
         (["--modalities", "speech", "--set", "fusion.operator=mfb"], "modalities is speech"),
         (["--space", "fusion", "--strategy", "darts2"], "no cells are searched"),
+        (["--strategy", "gdass"], "'gdas'"),
+        (["--strategy", "random", "--set", "search.alpha_rate=0.1"], "search.strategy is random"),
+        (["--modalities", "speech", "--set", "head.speech_weight=1"], "no effect"),
+        (["--modalities", "speech", "--one-shot"], "--one-shot has no effect"),
+        (["--space", "fusion", "--one-shot", "--strategy", "pc-darts"], "no cells are searched"),
+        (["--set", "training.crops=3"], "speech.image.window is 0"),
+        (["--storage", "sqlite:///study.db"], "postgresql://"),
+        (["--slurm-option", "time=10"], "without --slurm"),
         (["--config", "absent.toml"], "absent.toml"),
         (["--device", "abacus"], "--device abacus"),
         (["--device", "cpu", "--gpu-extra", "bf16"], "needs a CUDA device"),

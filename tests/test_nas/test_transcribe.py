@@ -1,11 +1,8 @@
-import json
 import shutil
-import string
 
 import numpy as np
 import pytest
 import torch
-from transformers import Wav2Vec2Config, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
 from experiments.data.make_demo import synthesise
 from experiments.data.options import DataOptions
@@ -15,19 +12,6 @@ from experiments.transcription.wer import word_errors, words
 from nas.commands import transcribe as command
 from search_spaces.errors import InputError
 from tests.test_experiments.data.samples import RATE, edit, fields, load, small_corpus, write, write_audio
-
-
-@pytest.fixture(scope="module")
-def ctc(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ctc")
-    vocabulary = ["<pad>", "<s>", "</s>", "<unk>", "|", *string.ascii_uppercase]
-    write(folder / "vocab.json", json.dumps({token: index for index, token in enumerate(vocabulary)}))
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
-    model = Wav2Vec2ForCTC(Wav2Vec2Config(vocab_size=len(vocabulary), conv_dim=[8] * 7, **sizes))
-    for part in (model, Wav2Vec2CTCTokenizer(folder / "vocab.json"), Wav2Vec2FeatureExtractor()):
-        part.save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture

@@ -1,0 +1,163 @@
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from experiments.data.corpus import load_corpus
+from experiments.data.dataset import Features
+from experiments.data.images import image, window_starts
+from experiments.data.options import DataOptions
+from experiments.settings import NNI, OURS, Settings
+from experiments.training import trainer
+from experiments.training.runtime import CPU
+from nas.diagnostics import CELLS, agreement, decisiveness
+from nas.supernet import Supernet
+from search_spaces.darts.derivation import random_cells
+from search_spaces.genotype import OPERATIONS, Image, read_genotype
+from tests import planted, tiny
+
+
+@pytest.fixture
+def supernet(tiny_manifest, tiny_text):
+    recordings = load_corpus(tiny_manifest, DataOptions(), audio=True, text=True).recordings
+
+    def make(changes):
+        settings = Settings().changed(
+            {**tiny.CELLS, "speech.depth": 1, "text.model": tiny_text, "search.epochs": 4} | changes
+        )
+        options = {CELLS: tuple(OPERATIONS), "fusion.operator": ("concat", "gmu", "mfb")}
+        return Supernet(settings, options, Features(recordings, CPU.device), np.arange(18), np.arange(18, 24), 0)
+
+    return make
+
+
+@pytest.mark.parametrize("name", planted.RECIPES)
+def test_each_strategy_finds_the_convolutions_that_a_planted_task_needs(name):
+    assert np.mean([planted.convolution_share(planted.RECIPES[name], seed) for seed in range(3)]) > planted.CHANCE
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_each_strategy_resumes_to_the_unbroken_result(supernet, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    search = supernet({"search.strategy": name, "search.redraw": True, "search.warmup": 0.25, "search.beta_decay": 1})
+    whole = search.run(CPU, tmp_path / "whole", lambda row: None, 0)
+
+    def stop(row):
+        if row["epoch"] == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        search.run(CPU, tmp_path / "broken", stop, 0)
+    for checkpoint in ("broken", "whole"):  # from the middle, and from the end
+        resumed = search.run(CPU, tmp_path / checkpoint, lambda row: None, 0)
+        np.testing.assert_equal(resumed[:4], whole[:4])
+
+
+def test_warm_up_holds_the_alphas_and_beta_decay_flattens_them(supernet, tmp_path):
+    def trace(changes):
+        return supernet({"search.alpha_rate": 0.1} | changes).run(CPU, tmp_path / str(changes), lambda row: None, 0)
+
+    held = trace({"search.warmup": 0.5})
+    assert [np.array_equal(weights, held.traces[CELLS][0]) for weights in held.traces[CELLS]] == [1, 1, 1, 0, 0]
+    assert held.best_epoch > 2
+    free, flat = (trace({"search.beta_decay": weight}).traces[CELLS][-1] for weight in (0, 100))
+    assert decisiveness(flat, True)["entropy"] > decisiveness(free, True)["entropy"]
+
+
+def test_redrawing_divides_the_same_speakers_anew(supernet):
+    strategy = supernet({"search.redraw": True}).strategy(CPU)
+    before = strategy.rows
+    strategy.before_epoch()
+    assert set(strategy.rows) != set(before)
+    assert sorted([*strategy.rows, *strategy.trainer.train]) == list(range(18))
+
+
+def test_the_speech_loss_reaches_the_alphas_when_the_fusion_ignores_speech(supernet):
+    for weight in (0, 1):
+        strategy = supernet({"head.speech_weight": weight}).strategy(CPU)
+        torch.nn.init.zeros_(strategy.trainer.model.head[-1].weight)
+        assert strategy.alpha_gradient(strategy.trainer.data.batch(np.arange(8)))[0].any() == bool(weight)
+
+
+def test_windows_keep_every_frame_and_are_averaged(supernet):
+    spec = Image(size=32, hop=256, window=32)
+    assert [image(np.random.default_rng(0).random(n, np.float32), spec).shape[2] for n in (2000, 25600)] == [32, 101]
+    assert window_starts(101, 32) == [0, 23, 46, 69]
+    fitted = supernet({"speech.image.window": 32, "speech.image.hop": 256, "training.crops": 3}).strategy(CPU).trainer
+    assert fitted.data.batch(np.arange(2), fitted.training).speech.counts == [3, 3]
+    windows, branch = fitted.data.batch(np.arange(1)).speech, fitted.model.eval().speech
+    assert windows.counts[0] > 1
+    torch.testing.assert_close(branch(windows).vector[0], branch(windows.images).vector.mean(0))
+
+
+def test_agreement_between_random_cells_is_its_stated_chance():
+    found = agreement(CELLS, [random_cells(seed).model_dump() for seed in range(100)], len(OPERATIONS))
+    assert found["agreement"] == pytest.approx(found["chance"], abs=0.005)
+    assert decisiveness(np.array([[0.5, 0.25, 0.25]]), False) == pytest.approx({"entropy": 0.946, "margin": 0.25}, 1e-3)
+
+
+def test_a_joint_search_keeps_any_branches_and_reports_its_diagnostics(command, tiny_manifest, tiny_text, tiny_speech):
+    words = ["search", "--space", "joint", "--data", tiny_manifest, "--text-model", tiny_text, "--epochs", 2]
+    words += ["--speech-model", tiny_speech, *tiny.sets(tiny.CELLS), "--out", "run", "--sampler", "random"]
+    out = command(*words, "--trials", 1).out
+    genotype = read_genotype(Path("run/genotype.json"))
+    found, model = genotype.provenance.search["diagnostics"], genotype.architecture
+    assert model.cells and model.ssl.model == tiny_speech and model.text
+    for key, value in (("fusion.operator", model.fusion.operator), ("ssl.layer", model.ssl.layer)):
+        assert max(found[key]["weights"], key=found[key]["weights"].get) == str(value)
+    assert genotype.provenance.valid_loss == pytest.approx(
+        pd.read_csv("run/trials/0000/derived.csv")["valid_loss"].iloc[-1]
+    )
+    command("report", "run")
+    for text in (out, Path("run/report.html").read_text()):
+        assert all(word in text for word in ("entropy", "top-two margin", "skip connections", "between 2 seeds"))
+    command(*words, "--trials", 12, "--set", "search.reruns=0")
+    table = pd.read_csv("run/trials.csv")
+    assert set(table["ssl_branch"].dropna()) == {"beside", "off", "instead"} and "FAIL" not in set(table["state"])
+    assert table["fusion.mine_weight"].nunique() > 1 and table["modalities"].nunique() == 3
+
+
+def test_a_one_shot_fusion_search_finds_the_one_layer_that_knows(
+    command, tiny_manifest, tiny_speech, no_plots, monkeypatch
+):
+    def pooled(recording, spec, group):
+        noise = torch.randn(3, 16, generator=torch.Generator().manual_seed(int(recording.id) * 10 + group[0]))
+        return noise + torch.tensor([0, 0, 3])[:, None] * recording.label * (group == (2,))
+
+    monkeypatch.setattr("experiments.data.speech_features.pooled", pooled)
+    words = ["--data", tiny_manifest, "--speech-model", tiny_speech, "--modalities", "speech", "--trials", 1]
+    command("search", "--space", "fusion", "--one-shot", *words, "--set", "training.rate=0.003")
+    speech = read_genotype(Path("genotype.json")).architecture.speech
+    assert (speech.layer_mix, speech.layer, speech.pooling) == ("single", 2, "max")
+
+
+def test_drawing_trains_no_supernet_and_each_trial_draws_anew(command, tiny_manifest, no_plots):
+    import optuna
+
+    words = ["--data", tiny_manifest, "--modalities", "speech", "--strategy", "draw", *tiny.sets(tiny.CELLS)]
+    command("search", *words, "--trials", 3, "--epochs", 2, "--out", "run")
+    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend("run/study.journal"))
+    trials = optuna.load_study(study_name=None, storage=storage).trials
+    assert len({json.dumps(trial.user_attrs["cells"]) for trial in trials}) == 3
+    assert not list(Path("run").rglob("alphas.npy"))
+
+
+@pytest.mark.skipif(not find_spec("nni"), reason="needs the nni extra")
+@pytest.mark.parametrize("name", NNI)
+def test_nni_searches_our_images_and_its_genotype_retrains(command, tiny_manifest, no_plots, name):
+    words = ["--data", tiny_manifest, "--modalities", "speech", "--strategy", name, "--set", "search.reruns=0"]
+    command("search", *words, *tiny.sets(tiny.CELLS), "--trials", 1, "--epochs", 4, "--out", "run")
+    alphas = np.load("run/trials/0000/alphas.npy")
+    assert alphas.shape == (5, 2, 14, 8) and not np.array_equal(alphas[0], alphas[-1])
+    command("retrain", "run/genotype.json", "--seeds", 1, "--epochs", 1)
+    assert {path.name for path in Path().iterdir()} == {"run", "runs"}
+
+
+def test_a_missing_extra_says_how_to_install_it(command, monkeypatch):
+    monkeypatch.setattr("nas.extras.find_spec", lambda name: None)
+    assert "dementia-nas[nni]" in command("search", "--strategy", "nni-darts", status=2).err
+    assert "dementia-nas[cluster]" in command("search", "--slurm", status=2).err
