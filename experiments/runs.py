@@ -77,6 +77,7 @@ def run_folder(
             _check_same(record, kind, settings, growable)
             say(f"Resuming {folder}.")
         sweep(folder, shared or (folder / SLURM).exists())
+        sweep(cache.root(), shared=True)
         about = {"format": FORMAT, "kind": kind, "corpus": sample.name, "synthetic": sample.synthetic}
         about |= {"task": settings["task"], "settings": settings, "given": sorted(given), "versions": versions()}
         write_json(record, about)

@@ -1,6 +1,8 @@
 """The same workers as Slurm jobs, through submitit."""
 
 import logging
+import subprocess
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from search_spaces.errors import InputError
 
 DEFAULTS = {"time": "4:00:00", "cpus_per_task": "4", "mem": "16G"}
 REQUEUES = 1000  # of a job that reaches its time limit
+ASK_SECONDS = 20  # between questions to the scheduler about one job
 
 
 class _Requeued(submitit.helpers.Checkpointable):
@@ -25,6 +28,27 @@ class _Requeued(submitit.helpers.Checkpointable):
 
     def __call__(self) -> Exception | None:
         return self.task()
+
+
+class _Job:
+    """Asks squeue whether the job lives. submitit asks sacct, which never answers on a cluster without accounting."""
+
+    def __init__(self, job: Any) -> None:
+        self.job, self.asked, self.misses = job, time.monotonic(), 0
+
+    def done(self) -> bool:
+        if self.job.paths.result_pickle.exists():
+            return True
+        if time.monotonic() - self.asked > ASK_SECONDS:
+            answer = subprocess.run(["squeue", "-h", "-j", self.job.job_id], capture_output=True, text=True)
+            gone = "Invalid job id" in answer.stderr or not (answer.returncode or answer.stdout.strip())
+            self.asked, self.misses = time.monotonic(), (self.misses + 1) * gone
+        return self.misses > 1  # a shared file system may show the result late
+
+    def result(self) -> Any:
+        if not self.job.paths.result_pickle.exists():
+            raise UncompletedJobError(self.job.job_id)
+        return self.job.result()
 
 
 class SlurmWorkers(Workers):
@@ -57,7 +81,7 @@ class SlurmWorkers(Workers):
         except (FailedJobError, FailedSubmissionError) as error:
             raise InputError(f"sbatch refused the job: {error}") from None
         say(f"Submitted job {job.job_id}; its log is {job.paths.stderr}")
-        return task, job
+        return task, _Job(job) if isinstance(job, submitit.SlurmJob) else job
 
     def is_death(self, error: Exception) -> bool:
         return type(error) is UncompletedJobError or "UncompletedJobError" in str(error)

@@ -76,7 +76,7 @@ class Workers:
                     if (deaths := deaths + 1) >= max(MOST_DEATHS, 4 * self.size):
                         raise InputError(
                             f"workers were killed {deaths} times with no progress, most likely for lack of memory. "
-                            "Lower --workers or training.batch_size; the same command resumes."
+                            "Lower --workers or training.batch_size, or see the jobs' logs; the same command resumes."
                         ) from None
                     say(f"Worker {slot} was killed. Another takes over its work.")
                     active[slot] = self.start(slot, work)

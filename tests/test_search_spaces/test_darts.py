@@ -14,6 +14,15 @@ from tests.plain_darts import matching, plain_copy
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
 
 
+@pytest.fixture(autouse=True)
+def two_threads():
+    """The kernels divide their work between threads, and the suite runs on one."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def randomized(cells, channels, depth):
     torch.manual_seed(0)
     network = Network(cells, channels, depth)
