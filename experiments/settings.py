@@ -84,13 +84,15 @@ class Settings(Spec):
     @property
     def architecture(self) -> Architecture:
         hears = self.modalities != "text"
+        images = hears and self.speech.kind != "ssl" and self.ssl_branch != "instead"
+        rivalled = images and (self.modalities == "both" or self.ssl_branch == "beside")
         return Architecture(
             task=self.task,
             speech=(self.ssl if self.ssl_branch == "instead" else self.speech) if hears else None,
             ssl=self.ssl if hears and self.ssl_branch == "beside" else None,
             text=None if self.modalities == "speech" else self.text,
             fusion=self.fusion if self.modalities == "both" else None,
-            head=self.head,
+            head=self.head if rivalled else self.head.model_copy(update={"speech_weight": 0}),
         )
 
     @property

@@ -6,6 +6,7 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from experiments.training import checkpoint as stored
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import CLIP, Epoch, Untrainable, rate_factor, reseed
 from nas.diagnostics import CELLS
@@ -72,12 +74,23 @@ def _weights(oneshot: Any, enas: bool) -> np.ndarray:
     )
 
 
-def run_nni(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], None]) -> "Trained":
+def _optimized(trainer: Any, oneshot: Any) -> Iterator[tuple[str, dict[str, Tensor]]]:
+    """Each parameter's state in each optimiser, by name, since NNI orders the alphas by chance."""
+    names = {parameter: name for name, parameter in oneshot.named_parameters()}
+    controller = [oneshot.policy.optim] if hasattr(oneshot, "generator") else []
+    for n, optimizer in enumerate([*trainer.optimizers, *controller]):
+        for parameter in (parameter for group in optimizer.param_groups for parameter in group["params"]):
+            yield f"{n}/{names[parameter]}", optimizer.state[parameter]
+
+
+def run_nni(supernet: "Supernet", runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None]) -> "Trained":
     with _quiet() as scratch:
-        return _run(supernet, runtime, on_epoch, scratch)
+        return _run(supernet, runtime, checkpoint, on_epoch, scratch)
 
 
-def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], None], scratch: str) -> "Trained":
+def _run(
+    supernet: "Supernet", runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None], scratch: str
+) -> "Trained":
     import pytorch_lightning as pl
     from nni.nas import strategy
     from nni.nas.evaluator.pytorch import DataLoader, Lightning, LightningModule, Trainer
@@ -96,7 +109,8 @@ def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], Non
     assert data.speech and data.speech.summary is not None
     standardize, score = ImageBranch.standardizer(data.speech.summary[train]), Standardize().to(runtime.device)
     score.fit(data.targets[train].float())
-    history, losses, trace = list[Epoch](), list[float](), list[np.ndarray]()
+    saved, history = stored.load_tensors(checkpoint) if checkpoint.exists() else ({}, [])
+    losses, trace = list[float](), list[np.ndarray]()
 
     def loss_of(network: nn.Module, rows: np.ndarray, learning: bool) -> Tensor:
         batch = data.batch(rows, training if learning else None)
@@ -123,8 +137,19 @@ def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], Non
             return torch.optim.Adam(self.parameters(), training.rate, weight_decay=training.weight_decay)
 
     class Epochs(pl.Callback):
+        def on_train_start(self, trainer: Any, oneshot: Any) -> None:
+            if not saved:
+                return trace.append(_weights(oneshot, enas))
+            oneshot.load_state_dict(stored.within("model", saved))
+            for name, state in _optimized(trainer, oneshot):
+                for key, value in stored.within(name, saved).items():
+                    state[key] = value if key == "step" else value.to(runtime.device)
+            trace.extend(saved["trace"].numpy())
+            done = trainer.fit_loop.epoch_progress.current
+            done.completed = done.processed = len(history)
+
         def on_train_epoch_start(self, trainer: Any, oneshot: Any) -> None:
-            trace[:] = trace or [_weights(oneshot, enas)]
+            reseed(supernet.seed, 0, len(history) + 1)
             trainer.optimizers[0].param_groups[0]["lr"] = training.rate * rate_factor(training, len(history))
 
         def on_train_epoch_end(self, trainer: Any, oneshot: Any) -> None:
@@ -138,13 +163,26 @@ def _run(supernet: "Supernet", runtime: Runtime, on_epoch: Callable[[Epoch], Non
             history.append(row | {"valid_loss": valid})
             trace.append(_weights(oneshot, enas))
             losses.clear()
+            if len(history) < search.epochs:
+                parts = {"model": oneshot.state_dict(), **dict(_optimized(trainer, oneshot))}
+                tensors = {k: v.clone() for name, part in parts.items() for k, v in stored.under(name, part).items()}
+                stored.save_tensors(checkpoint, tensors | {"trace": torch.from_numpy(np.stack(trace))}, history)
             on_epoch(history[-1])
 
         def on_exception(self, trainer: Any, oneshot: Any, exception: BaseException) -> None:
             failures.append(exception)  # Lightning turns Ctrl-C into an exit
 
     def loader(rows: np.ndarray) -> Any:
-        return DataLoader(rows.tolist(), batch_size=training.batch_size, shuffle=True)
+        """Lightning may fetch a batch before the epoch is seeded, so the order has a generator of its own."""
+
+        class Order:
+            def __len__(self) -> int:
+                return len(rows)
+
+            def __iter__(self) -> Iterator[int]:
+                return iter(np.random.default_rng([supernet.seed, len(history)]).permutation(len(rows)).tolist())
+
+        return DataLoader(rows.tolist(), batch_size=training.batch_size, sampler=Order())
 
     reseed(supernet.seed, 0)
     np.random.seed(supernet.seed)  # tianshou's generator

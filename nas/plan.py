@@ -114,9 +114,9 @@ class Plan:
     def record(self) -> dict[str, Any]:
         space = {f"space.{key}": d.model_dump() if isinstance(d, Range) else d for key, d in self.dimensions.items()}
         written = self.settings.written()
-        if not self.searches_cells:
-            written.pop("search.rank", None)
-        elif added := OPERATIONS[len(DARTS_OPERATIONS) :]:
+        for key in filter(self.idle, ("search.rank", "search.rank_epochs")):  # which must not rename a run
+            written.pop(key, None)
+        if self.searches_cells and (added := OPERATIONS[len(DARTS_OPERATIONS) :]):
             written["added operations"] = added
         return {"preset": self.preset, **written, "space": list(self.dimensions), **space}
 
@@ -192,7 +192,7 @@ def make_plan(
         if key in _FIXED or key.startswith("data."):
             raise InputError(f"{config}: {key} cannot be searched, because it must be the same in every trial")
         typed = tuple(dict.fromkeys(settings.changed({key: v}, config).flat()[key] for v in _values(dimension)))
-        if isinstance(dimension, Range) and key.endswith(("channels", "fusion.width", "image.size")):
+        if isinstance(dimension, Range) and key.endswith(("channels", "fusion.width", "image.size", "image.window")):
             raise InputError(f"{config}: {key} takes only certain multiples, so give it a list of choices")
         dimensions[key] = (
             Range(low=typed[0], high=typed[-1], log=dimension.log) if isinstance(dimension, Range) else typed

@@ -76,7 +76,7 @@ class Supernet:
         if name in NNI:
             from nas.nni_search import run_nni
 
-            return run_nni(self, runtime, on_epoch)
+            return run_nni(self, runtime, checkpoint, on_epoch)
         strategy = self.strategy(runtime)
         fit = strategy.trainer.fit(self.valid, strategy, on_epoch, checkpoint)
         traces = {choice.key: np.stack(t) for choice, t in zip(strategy.choices, strategy.traces, strict=True)}

@@ -55,7 +55,7 @@ class Model(nn.Module):
             # A linear probe: on a hundred rows, the noise of a random start would never be trained away.
             nn.init.zeros_(last.weight)
         self.speech_head, self.speech_weight = None, head.speech_weight
-        if head.speech_weight and isinstance(self.speech, ImageBranch) and (self.ssl or self.text):
+        if head.speech_weight and self.speech:
             self.speech_head = nn.Linear(self.speech.width, outputs)
         self.score = Standardize() if architecture.task == "mmse" else None
 

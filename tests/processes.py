@@ -38,7 +38,9 @@ def _command(words, folder, environment, most_bytes):
         os.dup2(os.open(os.devnull if most_bytes else "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
     if most_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
-    trainer.CHECKPOINT_SECONDS, nas.plots.plot_run = 0, lambda folder: []
+    trainer.CHECKPOINT_SECONDS = 0
+    if "plot" not in words:
+        nas.plots.plot_run = lambda folder: []
     main(words)
 
 

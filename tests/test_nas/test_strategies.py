@@ -12,7 +12,7 @@ from experiments.data.dataset import Features
 from experiments.data.images import image, window_starts
 from experiments.data.options import DataOptions
 from experiments.settings import NNI, OURS, Settings
-from experiments.training import trainer
+from experiments.training import checkpoint, trainer
 from experiments.training.runtime import CPU
 from nas.diagnostics import CELLS, agreement, decisiveness
 from nas.supernet import Supernet
@@ -52,8 +52,8 @@ def test_each_strategy_resumes_to_the_unbroken_result(supernet, tmp_path, monkey
 
     with pytest.raises(KeyboardInterrupt):
         search.run(CPU, tmp_path / "broken", stop, 0)
-    for checkpoint in ("broken", "whole"):  # from the middle, and from the end
-        resumed = search.run(CPU, tmp_path / checkpoint, lambda row: None, 0)
+    for file in ("broken", "whole"):  # from the middle, and from the end
+        resumed = search.run(CPU, tmp_path / file, lambda row: None, 0)
         np.testing.assert_equal(resumed[:4], whole[:4])
 
 
@@ -148,11 +148,27 @@ def test_drawing_trains_no_supernet_and_each_trial_draws_anew(command, tiny_mani
 
 @pytest.mark.skipif(not find_spec("nni"), reason="needs the nni extra")
 @pytest.mark.parametrize("name", NNI)
-def test_nni_searches_our_images_and_its_genotype_retrains(command, tiny_manifest, no_plots, name):
-    words = ["--data", tiny_manifest, "--modalities", "speech", "--strategy", name, "--set", "search.reruns=0"]
-    command("search", *words, *tiny.sets(tiny.CELLS), "--trials", 1, "--epochs", 4, "--out", "run")
+def test_nni_searches_our_images_resumes_and_its_genotype_retrains(command, tiny_manifest, no_plots, monkeypatch, name):
+    words = ["search", "--data", tiny_manifest, "--modalities", "speech", "--strategy", name, "--trials", 1]
+    words += tiny.sets(tiny.CELLS | {"speech.channels": 2, "search.reruns": 0, "search.warmup": 0, "search.epochs": 3})
+    words += tiny.sets({"search.rank_epochs": 1})
+    save, epochs = checkpoint.save_tensors, []
+
+    def save_and_stop(path, tensors, history):
+        save(path, tensors, history)
+        epochs.append(len(history))
+        if epochs == [1]:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "save_tensors", save_and_stop)
+        command(*words, "--out", "run", status=130)
+        command(*words, "--out", "run")
     alphas = np.load("run/trials/0000/alphas.npy")
-    assert alphas.shape == (5, 2, 14, 8) and not np.array_equal(alphas[0], alphas[-1])
+    assert epochs[:2] == [1, 2] and alphas.shape == (4, 2, 14, 8) and not np.array_equal(alphas[0], alphas[-1])
+    if name == "nni-darts":
+        command(*words, "--out", "runs/whole")
+        np.testing.assert_allclose(alphas, np.load("runs/whole/trials/0000/alphas.npy"), atol=1e-6)
     command("retrain", "run/genotype.json", "--seeds", 1, "--epochs", 1)
     assert {path.name for path in Path().iterdir()} == {"run", "runs"}
 
@@ -161,3 +177,14 @@ def test_a_missing_extra_says_how_to_install_it(command, monkeypatch):
     monkeypatch.setattr("nas.extras.find_spec", lambda name: None)
     assert "dementia-nas[nni]" in command("search", "--strategy", "nni-darts", status=2).err
     assert "dementia-nas[cluster]" in command("search", "--slurm", status=2).err
+
+
+def test_the_remedies_in_the_manual_can_be_tuned(command, tiny_manifest, tiny_text, no_plots):
+    manual = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text()
+    Path("remedies.toml").write_text(manual.partition("```toml")[2].partition("```")[0])
+    words = ["--data", tiny_manifest, "--text-model", tiny_text, "--config", "remedies.toml", "--sampler", "random"]
+    small = tiny.sets(tiny.CELLS | {"speech.depth": 1, "search.reruns": 0})
+    command("search", *words, *small, "--trials", 8, "--epochs", 1, "--out", "run")
+    table = pd.read_csv("run/trials.csv")
+    remedies = ["training.mask_share", "speech.image.window", "search.redraw", "head.speech_weight"]
+    assert "FAIL" not in set(table["state"]) and (table[remedies].nunique() > 1).all()
