@@ -60,7 +60,7 @@ def decode(path: Path) -> np.ndarray:
 
 
 def _open(path: Path) -> InputContainer:
-    return av.open(str(path.absolute()), container_options={"format_whitelist": FORMATS}, metadata_errors="ignore")
+    return av.open(str(path.absolute()), container_options={"format_whitelist": FORMATS})
 
 
 def _samples(container: InputContainer, file: BinaryIO, path: Path) -> np.ndarray:

@@ -39,6 +39,14 @@ def test_mono_is_the_mean_of_the_channels(tmp_path):
     np.testing.assert_allclose(decode(tmp_path / "a.wav"), SPEECH / 2, atol=1e-7)
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", RATE, 1) as file:
+        file.title = "Jos?"
+        file.write(SPEECH)
+    path.write_bytes(path.read_bytes().replace(b"Jos?", b"Jos\xe9"))
+    assert len(decode(path)) == len(SPEECH)
+
+
 def test_joined_mp3_files_are_read_whole_though_the_rate_changes(tmp_path):
     parts = [write_audio(tmp_path / f"{rate}.mp3", SPEECH, rate).read_bytes() for rate in (44_100, 32_000)]
     (tmp_path / "joined.mp3").write_bytes(b"".join(parts))
