@@ -115,7 +115,7 @@ def matching(fast, plain, of=lambda tensor: tensor):
         for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             yield other, of(mine).reshape(other.shape)
 
-    if fast.alphas is not None:
+    if fast.key:
         yield plain.alphas, of(fast.alphas)
     yield from alike(fast.stem, plain.stem)
     yield from alike(fast.stem_end, plain.stem_end)

@@ -54,6 +54,7 @@ def convolution_share(changes, seed, shuffled=False):
 
 RECIPES = {
     **{name: {"search.strategy": name} for name in ("darts", "darts2", "pc-darts", "drnas")},
-    **{name: {"search.strategy": name, "search.epochs": 80} for name in ("gdas", "random")},  # each trains one path
+    # These two train one path at a time.
+    **{name: {"search.strategy": name, "search.epochs": epochs} for name, epochs in (("gdas", 80), ("random", 200))},
     "darts, by perturbation": {"search.selection": "perturbation"},
 }

@@ -30,6 +30,8 @@ def test_every_format_gives_the_same_samples_at_the_same_level(tmp_path, name, r
     samples = decode(write_audio(tmp_path / name, SPEECH, rate, channels))
     assert samples.dtype == np.float32
     assert len(samples) == pytest.approx(len(SPEECH), abs=400)
+    if rate == 22_050:  # at MPEG-2's rates, the encoder may understate its delay
+        samples = samples[-len(SPEECH) :]
     assert np.corrcoef(samples[:40_000], SPEECH[:40_000])[0, 1] > 0.9
     assert samples.std() == pytest.approx(SPEECH.std(), rel=0.1)
 
