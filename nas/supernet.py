@@ -61,7 +61,8 @@ class Supernet:
         search, architecture, (train, alpha_rows) = self.settings.search, self.architecture, self.halves()
         # The loss is often lowest before the alphas have moved, and cells derived then would be a random draw.
         settle = search.warmup + (1 - search.warmup) * search.settle
-        training = self.settings.training.model_copy(update={"epochs": search.epochs, "patience": 0, "settle": settle})
+        own = {"epochs": search.epochs, "patience": 0, "settle": settle, "keep": "best"}
+        training = self.settings.training.model_copy(update=own)
         data = self.features.to(runtime.device).dataset(architecture)
         trainer = Trainer(architecture, training, data, train, (self.seed, 0), runtime)
         return STRATEGIES[search.strategy](trainer, alpha_rows, self.settings)

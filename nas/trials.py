@@ -161,7 +161,7 @@ class Trials:
         on_epoch: Callable[[Epoch], None],
     ) -> dict[str, Any]:
         fit = self._trainer(settings, training, fold, runtime).fit(self.splits[fold][1], None, on_epoch, checkpoint)
-        return {"history": fit.history, "loss": fit.best["valid_loss"]}
+        return {"history": fit.history, "loss": fit.loss}
 
     @staticmethod
     def _search(

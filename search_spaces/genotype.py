@@ -202,6 +202,7 @@ class Training(Spec):
     step_factor: float = Field(default=0.1, gt=0, le=1)
     patience: int = Field(default=0, ge=0)  # 0 never stops early
     settle: float = Field(default=0, ge=0, lt=1)  # the share of the epochs that are too early to be the best
+    keep: Literal["best", "mean"] = sparse("best")  # of the later epochs' weights
     augment: bool = False
     mask_share: float = sparse(0.15, ge=0, le=0.5)  # the most of an axis that one of SpecAugment's masks covers
     crops: int = sparse(2, ge=1, le=64)  # the windows drawn from a recording at each step

@@ -66,6 +66,7 @@ def baseline_settings(name: str, settings: Settings, models: dict[str, str], see
             "text.standardize": False,
             "text.projection": 0,
             "training.epochs": min(8, settings.training.epochs),
+            "training.keep": "best",
         }
     else:
         changes = {"modalities": "speech", "speech.kind": "ssl"}
@@ -74,10 +75,8 @@ def baseline_settings(name: str, settings: Settings, models: dict[str, str], see
         }
     if name in models:
         changes[f"{MODALITY[name]}.model"] = models[name]
-    shared = {f"training.{key}" for key in ("epochs", "protocol", "valid_fraction", "folds", "seeds")} | {
-        "task",
-        "seed",
-    }
+    alike = "epochs", "keep", "protocol", "valid_fraction", "folds", "seeds"
+    shared = {"task", "seed", *(f"training.{key}" for key in alike)}
     return PRESETS["darts-practical"].settings.changed(
         {k: v for k, v in settings.flat().items() if k in shared} | changes
     )

@@ -16,12 +16,14 @@ from experiments.data.dataset import Batch, Dataset
 from experiments.training import checkpoint as stored
 from experiments.training.runtime import Runtime
 from search_spaces.darts.convolutions import Convolutions
+from search_spaces.encoders.image import ImageBranch
 from search_spaces.errors import InputError
 from search_spaces.genotype import Architecture, Training
 from search_spaces.model import Model, build_model
 
 CLIP = 5.0  # of the gradient's norm, as in DARTS
 CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints
+NORM_BATCHES = 40  # after which batch norm has forgotten all but 1.5% of its earlier statistics
 
 Epoch = dict[str, Any]  # a row of history.csv
 
@@ -53,12 +55,16 @@ class StepHook(Protocol):
 class Fit:
     history: list[Epoch]
     training: Training
+    loss: float = math.nan  # on the validation rows, of the weights that were kept
+
+    @property
+    def settled(self) -> list[Epoch]:
+        """The epochs after the model has settled; until then, the latest."""
+        return self.history[int(self.training.settle * self.training.epochs) :] or self.history[-1:]
 
     @property
     def best(self) -> Epoch:
-        """Among the epochs after the model has settled; until then, the latest."""
-        settled = self.history[int(self.training.settle * self.training.epochs) :]
-        return min(settled or self.history[-1:], key=lambda row: row["valid_loss"])
+        return min(self.settled, key=lambda row: row["valid_loss"])
 
 
 def reseed(*parts: int) -> None:
@@ -152,6 +158,19 @@ class Trainer:
     def predict(self, rows: np.ndarray) -> np.ndarray:
         return self.model.predict(self.logits(rows)).cpu().numpy()
 
+    def _valid_loss(self, rows: np.ndarray) -> float:
+        return self.model.task_loss(self.logits(rows), self.data.targets[rows]).item()
+
+    @torch.no_grad()
+    def _refit_norms(self) -> None:
+        """Averaged weights need batch statistics of their own (Izmailov et al., 2018). Only images pass batch norm."""
+        if isinstance(branch := self.model.speech, ImageBranch):
+            reseed(*self.seed, 0, 3)
+            plain = self.training.model_copy(update={"augment": False})
+            for _ in range(NORM_BATCHES):
+                with self.runtime.autocast():
+                    branch(self.data.batch(shuffled_batches(self.train, plain.batch_size)[0], plain).speech)
+
     def _epoch(self, epoch: int, valid: np.ndarray, hook: StepHook | None) -> Epoch:
         reseed(*self.seed, epoch + 1)  # so that a resumed run needs no generator's state
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
@@ -167,7 +186,7 @@ class Trainer:
         if hook:
             hook.after_epoch()
         means = {f"{name}_loss": torch.stack([step[name] for step in steps]).mean().item() for name in steps[0]}
-        valid_loss = self.model.task_loss(self.logits(valid), self.data.targets[valid]).item()
+        valid_loss = self._valid_loss(valid)
         if not math.isfinite(valid_loss + means["train_loss"]):
             raise Untrainable(f"training diverged in epoch {epoch + 1}: the loss is not finite. Lower training.rate.")
         return {"epoch": epoch + 1, "steps": len(steps), **means, "valid_loss": valid_loss}
@@ -179,11 +198,12 @@ class Trainer:
         on_epoch: Callable[[Epoch], None] = lambda row: None,
         checkpoint: Path | None = None,
     ) -> Fit:
-        """Train, and leave the model at its best epoch. Continues from ``checkpoint``, which the caller removes."""
-        fit, best, due = Fit([], self.training), {}, time.monotonic() + CHECKPOINT_SECONDS
+        """Train, and leave the model with the weights to keep. Continues from ``checkpoint``; the caller removes it."""
+        fit, kept, due = Fit([], self.training), {}, time.monotonic() + CHECKPOINT_SECONDS
+        averages = self.training.keep == "mean"
         if checkpoint and checkpoint.exists():
             tensors, fit.history = stored.load_tensors(checkpoint)
-            best = stored.within("best", tensors)
+            kept = {name: tensor.to(self.runtime.device) for name, tensor in stored.within("best", tensors).items()}
             self.model.load_state_dict(stored.within("model", tensors))
             stored.restore_optimizer(self.optimizer, stored.within("optimizer", tensors))
             if hook:
@@ -193,16 +213,23 @@ class Trainer:
         patience = self.training.patience or self.training.epochs
         while (done := len(fit.history)) < self.training.epochs and not (done and done - fit.best["epoch"] >= patience):
             fit.history.append(row := self._epoch(done, valid, hook))
-            if fit.best is row:
-                best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+            if averages and (count := len(fit.settled)) > 1:
+                for name, tensor in self.model.state_dict().items():
+                    if tensor.is_floating_point():
+                        kept[name].lerp_(tensor, 1 / count)
+            elif fit.best is row:
+                kept = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
             if checkpoint and time.monotonic() >= due:
                 parts = {"model": self.model.state_dict(), "optimizer": stored.optimizer_state(self.optimizer)}
-                parts |= {"best": best, "hook": dict(hook.state()) if hook else {}}
+                parts |= {"best": kept, "hook": dict(hook.state()) if hook else {}}
                 tensors = {k: v for name, part in parts.items() for k, v in stored.under(name, part).items()}
                 stored.save_tensors(checkpoint, tensors, fit.history)
                 due = time.monotonic() + CHECKPOINT_SECONDS
             on_epoch(row)
-        self.model.load_state_dict(best)
+        self.model.load_state_dict(kept)
+        if averages:
+            self._refit_norms()
+        fit.loss = self._valid_loss(valid) if averages else fit.best["valid_loss"]
         return fit
 
     def epoch_seconds(self, hook: StepHook | None = None) -> float:

@@ -32,27 +32,34 @@ from search_spaces.genotype import load_json
 from search_spaces.model import build_model
 
 SEEDS, FOLDS = 3, 3
-TRAINING = {"training.epochs": 40, "training.rate": 3e-3, "training.settle": 0.5, "training.augment": True}
-SMALL = {"speech.depth": 4, "search.rank": "derived", "search.most_skips": 2}
+TRAINING = {"training.epochs": 100, "training.rate": 3e-3, "training.settle": 0.5, "training.keep": "mean"}
+TRAINING |= {"training.augment": True}
+SMALL = TRAINING | {"speech.depth": 4, "search.most_skips": 2}
 GUARDED = {"search.warmup": 0.25, "search.redraw": True, "search.beta_decay": 1}
-# name: the preset, and the changes to it. The last three searches take about the same time.
+PLAIN = {"search.warmup": 0, "search.redraw": False, "search.beta_decay": 0, "search.most_skips": 8}
+
+
+def searching(strategy, trials, more):
+    return "darts-practical", SMALL | {"search.strategy": strategy, "search.trials": trials} | more
+
+
+# name: the preset, and the changes to it. The searches take about the same time.
 SEARCHES = {
+    "drnas": searching("drnas", 2, GUARDED | {"search.epochs": 30}),
+    "gdas": searching("gdas", 3, GUARDED | {"search.epochs": 40}),
+    "darts": searching("darts", 2, PLAIN | {"search.epochs": 30}),
+    "draw": searching("draw", 12, {}),
     "paper": ("darts-bert", {"search.trials": 1}),
-    "drnas": (
-        "darts-practical",
-        SMALL | GUARDED | {"search.strategy": "drnas", "search.trials": 2, "search.epochs": 30},
-    ),
-    "gdas": ("darts-practical", SMALL | GUARDED | {"search.strategy": "gdas", "search.trials": 3, "search.epochs": 40}),
-    "draw": ("darts-practical", {"speech.depth": 4, "search.strategy": "draw", "search.trials": 12}),
 }
 FIXED = {
     "darts_v2": TRAINING | {"speech.cells": DARTS_V2.model_dump(), "speech.depth": 4},
-    "resnet18": TRAINING | {"speech.kind": "timm", "training.rate": 5e-4, "training.epochs": 20},
+    "resnet18": TRAINING | {"speech.kind": "timm", "training.rate": 5e-4, "training.epochs": 40},
 }
 # NAME+VARIANT retrains the same cells in another way.
 VARIANTS = {
     "": {},
-    "wide": {"speech.channels": 32, "training.rate": 1e-3},
+    "best": {"training.keep": "best", "training.epochs": 40},
+    "short": {"training.keep": "best", "training.epochs": 20},
     "average": {"training.protocol": "average", "training.folds": 3},
 }
 

@@ -222,3 +222,24 @@ def test_the_gpu_extras_leave_the_loss_as_it_is(start, ssl, device, extras):
         plain, other = start(changes), start(changes, runtime=runtime)
         losses = [trainer.step(trainer.data.batch(TRAIN))["train"].item() for trainer in (plain, other)]
         assert losses[1] == pytest.approx(losses[0], rel=0.05 if "bf16" in extras else 2e-3)
+
+
+def test_the_mean_is_of_the_settled_epochs_has_its_own_batch_statistics_and_resumes(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    changes = {**CELLS, "speech.cells": DARTS_V2.model_dump(), "training.epochs": 6, "training.batch_size": 12}
+    changes |= {"training.keep": "mean", "training.settle": 0.5, "training.rate": 0.03}
+    whole, weights = start(changes), []
+    fit = whole.fit(VALID, on_epoch=lambda row: weights.append(torch.nn.utils.parameters_to_vector(whole.weights)))
+    torch.testing.assert_close(torch.nn.utils.parameters_to_vector(whole.weights), torch.stack(weights[3:]).mean(0))
+    assert fit.loss == pytest.approx(whole.model.task_loss(whole.logits(VALID), whole.data.targets[VALID]).item())
+    branch, images = whole.model.speech, whole.data.batch(TRAIN).speech
+    first = branch.network.stem[0](branch.standardize(images)).mean((0, 2, 3))
+    torch.testing.assert_close(branch.network.stem[1].running_mean, first, atol=1e-3, rtol=0.02)
+
+    def stop(row):
+        if row["epoch"] == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        start(changes).fit(VALID, on_epoch=stop, checkpoint=tmp_path / "checkpoint")
+    assert start(changes).fit(VALID, checkpoint=tmp_path / "checkpoint").loss == fit.loss
