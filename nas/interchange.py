@@ -1,7 +1,6 @@
 """Cells to and from NNI's architecture dictionaries and the ``Genotype(...)`` text of other DARTS code."""
 
 import ast
-import json
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
@@ -44,7 +43,7 @@ def to_text(cells: Cells) -> str:
 
 
 def from_text(text: str, origin: object) -> Cells:
-    """The cells in a ``Genotype(...)``, alone, assigned or at the end of a log line, or in an NNI dictionary.
+    """The cells in a ``Genotype(...)`` or an NNI dictionary, alone, assigned or in a log line.
 
     The text is parsed and never run.
     """
@@ -52,7 +51,7 @@ def from_text(text: str, origin: object) -> Cells:
         raise InputError(f"{origin}: there are {count} genotypes. Keep only the one to convert.")
     try:
         if not count:
-            sample = json.loads(text) if '"' in text else ast.literal_eval(text.strip())
+            sample = ast.literal_eval(text[text.index("{") : text.rindex("}") + 1])
             if not isinstance(sample, dict):
                 raise ValueError
             return from_nni(sample, origin)

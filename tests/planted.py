@@ -2,6 +2,7 @@
 
 Each image holds red dots, and a green dot a fixed distance to the right of each (label 1) or to the left (label 0).
 That is too far for the stem to see both, and pools and skip connections cannot tell left from right.
+There are too many images to memorise, which would make any operation look good.
 """
 
 import tempfile
@@ -19,7 +20,7 @@ from nas.supernet import Supernet
 from search_spaces.genotype import OPERATIONS
 
 CHANCE = 4 / 7  # the share of the operations that are convolutions
-ROWS, BLOCKS, DISTANCE = 288, (4, 12), 3  # the last two are in blocks of 8 pixels, the stem's stride
+ROWS, BLOCKS, DISTANCE = 1312, (4, 12), 4  # the last two are in blocks of 8 pixels, the stem's stride
 
 
 class Planted:
@@ -44,7 +45,7 @@ class Planted:
 def convolution_share(changes, seed, shuffled=False):
     """Of the edges that a search chooses for the network's one cell."""
     shape = {"modalities": "speech", "speech.depth": 1, "speech.channels": 8, "speech.projection": 0}
-    rates = {"training.rate": 1e-2, "training.batch_size": 32, "search.alpha_rate": 3e-2, "search.epochs": 20}
+    rates = {"training.rate": 1e-2, "training.batch_size": 32, "search.alpha_rate": 3e-2, "search.epochs": 4}
     settings, rows = Settings().changed(shape | rates | changes), np.arange(ROWS)
     supernet = Supernet(settings, {CELLS: tuple(OPERATIONS)}, Planted(seed, shuffled), rows[32:], rows[:32], seed)
     with tempfile.TemporaryDirectory() as folder:
@@ -55,6 +56,6 @@ def convolution_share(changes, seed, shuffled=False):
 RECIPES = {
     **{name: {"search.strategy": name} for name in ("darts", "darts2", "pc-darts", "drnas")},
     # These two train one path at a time.
-    **{name: {"search.strategy": name, "search.epochs": epochs} for name, epochs in (("gdas", 80), ("random", 200))},
+    **{name: {"search.strategy": name, "search.epochs": epochs} for name, epochs in (("gdas", 40), ("random", 100))},
     "darts, by perturbation": {"search.selection": "perturbation"},
 }

@@ -1,6 +1,7 @@
 """The feature cache: arrays keyed by content and settings, written atomically and memory-mapped."""
 
 import hashlib
+import io
 import json
 import os
 from pathlib import Path
@@ -29,8 +30,9 @@ def entry(kind: str, *key: Any) -> Path:
 
 
 def save(path: Path, array: np.ndarray) -> None:
+    np.save(content := io.BytesIO(), array)  # NumPy's own writes do not say that a disk is full
     with atomic(path) as partial:
-        np.save(partial, array)
+        partial.write_bytes(content.getbuffer())
 
 
 def load(path: Path) -> np.ndarray:
