@@ -22,24 +22,28 @@ class Preset:
 
 _DARTS = {
     "search.trials": 20,
-    "search.epochs": 40,
+    "search.epochs": 30,
+    "search.strategy": "drnas",
     "search.alpha_rate": 2e-2,
+    "search.warmup": 0.25,
+    "search.beta_decay": 1,
+    "search.most_skips": 2,
+    "search.redraw": True,
     "search.rank": "derived",
+    "speech.depth": 4,
     "text.pooling": "cls",
-    "training.epochs": 40,
+    "head.speech_weight": 1.0,
+    "training.epochs": 100,
     "training.rate": 3e-3,
     "training.settle": 0.5,
+    "training.keep": "mean",
     "training.augment": True,
 }
-_DEMO = {"search.trials": 6, "search.epochs": 20, "search.alpha_rate": 4e-2, "speech.depth": 4, "training.epochs": 25}
-_DEMO_SPACE: Space = {"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
+_DARTS_SPACE: Space = {"head.speech_weight": (1.0, 0.0)}
+_DEMO = {"search.trials": 5, "search.epochs": 20, "search.alpha_rate": 4e-2, "training.epochs": 40}
+_DEMO_SPACE = _DARTS_SPACE | {"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
 _DEMO_ENCODER = "facebook/wav2vec2-base-960h"
-_JOINT = {
-    "ssl_branch": "beside",
-    "ssl.layer_mix": "single",
-    "head.speech_weight": 1.0,
-    "search.one_shot": True,
-}
+_JOINT = {"ssl_branch": "beside", "ssl.layer_mix": "single", "search.one_shot": True}
 _FUSION = {
     "speech.kind": "ssl",
     "speech.projection": 0,
@@ -58,11 +62,11 @@ _FUSION = {
 _PLAIN = {"text.standardize": False, "text.overflow": "truncate", "data.audio": "whole"}
 
 PRESETS: dict[str, Preset] = {
-    "darts-practical": Preset("darts_speech", _DARTS),
+    "darts-practical": Preset("darts_speech", _DARTS, dimensions=_DARTS_SPACE),
     "darts-demo": Preset("darts_speech", _DARTS | _DEMO, dimensions=_DEMO_SPACE),
     "fusion-practical": Preset("fusion", _FUSION),
     "fusion-demo": Preset("fusion", _FUSION | {"speech.model": _DEMO_ENCODER, "search.trials": 20}),
-    "joint-practical": Preset("joint", _DARTS | _JOINT),
+    "joint-practical": Preset("joint", _DARTS | _JOINT, dimensions=_DARTS_SPACE),
     "joint-demo": Preset("joint", _DARTS | _DEMO | _JOINT | {"ssl.model": _DEMO_ENCODER}, dimensions=_DEMO_SPACE),
     "darts-bert": Preset(
         "darts_speech",

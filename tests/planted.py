@@ -1,8 +1,8 @@
-"""A task that only convolutions can solve.
+"""A task that only convolutions can solve, and the 5x5 ones most easily.
 
-Each image holds red dots, and a green dot a fixed distance to the right of each (label 1) or to the left (label 0).
+Each image holds red stripes, and a green one a fixed distance to the right of each (label 1) or to the left (label 0).
 That is too far for the stem to see both, and pools and skip connections cannot tell left from right.
-There are too many images to memorise, which would make any operation look good.
+There are too many images to memorise.
 """
 
 import tempfile
@@ -19,8 +19,9 @@ from nas.diagnostics import CELLS
 from nas.supernet import Supernet
 from search_spaces.genotype import OPERATIONS
 
-CHANCE = 4 / 7  # the share of the operations that are convolutions
+CHANCE = {"conv": 4 / 7, "5x5": 2 / 7}  # the share of the operations with that in their name
 ROWS, BLOCKS, DISTANCE = 1312, (4, 12), 4  # the last two are in blocks of 8 pixels, the stem's stride
+DENSITY = 0.2
 
 
 class Planted:
@@ -28,7 +29,7 @@ class Planted:
 
     def __init__(self, seed, shuffled=False):
         generator, labels = torch.Generator().manual_seed(seed), torch.arange(ROWS) % 2
-        red = (torch.rand(ROWS, *BLOCKS, generator=generator) < 0.15).float()
+        red = (torch.rand(ROWS, 1, BLOCKS[1], generator=generator) < DENSITY).float().expand(ROWS, *BLOCKS)
         green = torch.where(labels[:, None, None] == 1, red.roll(DISTANCE, 2), red.roll(-DISTANCE, 2))
         self.images = torch.stack([red, green, 0 * red], 1).repeat_interleave(8, 2).repeat_interleave(8, 3)
         self.labels = labels[torch.randperm(ROWS, generator=generator)] if shuffled else labels
@@ -38,19 +39,19 @@ class Planted:
         return self
 
     def dataset(self, architecture):
-        summary = torch.tensor([[0.15] * 3] * 2).expand(ROWS, 2, 3)
+        summary = torch.tensor([[DENSITY] * 3] * 2).expand(ROWS, 2, 3)
         return Dataset(self.recordings, Source(self.images, summary), None, self.labels)
 
 
-def convolution_share(changes, seed, shuffled=False):
-    """Of the edges that a search chooses for the network's one cell."""
+def shares(changes, seed, shuffled=False):
+    """Of each kind in CHANCE, among the edges that a search chooses for the network's one cell."""
     shape = {"modalities": "speech", "speech.depth": 1, "speech.channels": 8, "speech.projection": 0}
     rates = {"training.rate": 1e-2, "training.batch_size": 32, "search.alpha_rate": 3e-2, "search.epochs": 4}
     settings, rows = Settings().changed(shape | rates | changes), np.arange(ROWS)
     supernet = Supernet(settings, {CELLS: tuple(OPERATIONS)}, Planted(seed, shuffled), rows[32:], rows[:32], seed)
     with tempfile.TemporaryDirectory() as folder:
         trained = supernet.run(CPU, Path(folder, "checkpoint"), lambda row: None, 0)
-    return np.mean(["conv" in operation for operation, _ in supernet.chosen(trained)[CELLS]["reduce"]])
+    return [np.mean([kind in name for name, _ in supernet.chosen(trained)[CELLS]["reduce"]]) for kind in CHANCE]
 
 
 RECIPES = {

@@ -6,12 +6,13 @@ python -m tests.benchmarks.planted
 import numpy as np
 from scipy.stats import sem
 
-from tests.planted import CHANCE, RECIPES, convolution_share
+from tests.planted import CHANCE, RECIPES, shares
 
 SEEDS = range(100, 108)
 
 if __name__ == "__main__":
-    print(f"Chance is {CHANCE:.2f}. Means ± standard errors.\n\n| Strategy | Planted | Shuffled |\n|---|---|---|")
+    print("| Strategy | Convolutions | 5x5 ones | Shuffled: convolutions | 5x5 ones |\n|---|---|---|---|---|")
+    print(f"| Chance | {' | '.join(f'{share:.2f}' for share in [*CHANCE.values()] * 2)} |")
     for name, changes in RECIPES.items():
-        shares = [[convolution_share(changes, seed, shuffled) for seed in SEEDS] for shuffled in (False, True)]
-        print(f"| {name} | {' | '.join(f'{np.mean(row):.2f} ± {sem(row):.2f}' for row in shares)} |", flush=True)
+        found = np.array([shares(changes, seed) + shares(changes, seed, shuffled=True) for seed in SEEDS]).T
+        print(f"| {name} | {' | '.join(f'{np.mean(row):.2f} ± {sem(row):.2f}' for row in found)} |", flush=True)

@@ -37,7 +37,8 @@ def supernet(tiny_manifest, tiny_text):
 
 @pytest.mark.parametrize("name", planted.RECIPES)
 def test_each_strategy_finds_the_convolutions_that_a_planted_task_needs(name):
-    assert np.mean([planted.convolution_share(planted.RECIPES[name], seed) for seed in range(3)]) > planted.CHANCE
+    wide = [planted.shares(planted.RECIPES[name], seed)[1] for seed in range(3)]
+    assert np.mean(wide) > planted.CHANCE["5x5"]
 
 
 @pytest.mark.parametrize("name", OURS)
