@@ -3,18 +3,21 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from experiments.console import say
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_windows, tokenize, tokenizer_of
 from search_spaces.genotype import Text
 
-STEPS = 16, 64, 256, 1024  # tried in turn, until the attributions sum to the change
-TOLERANCE = 0.02  # of the change or, where words nearly cancel, of a quarter of their total size
+PIECES, NODES = 4, 4  # of the path at first; and the Gauss-Legendre steps in each piece
+MOST_STEPS = 1024
+TOLERANCE = 0.02  # of the change or, where words nearly cancel, of a tenth of their total size
 
 
 class Words(NamedTuple):
@@ -25,7 +28,10 @@ class Words(NamedTuple):
 
 
 class Fading:
-    """A transcript as a function of each token's presence: 1 is its embedding, and 0 that of the padding token."""
+    """A transcript as a function of each token's presence: 1 is its embedding, and 0 that of the unknown word.
+
+    Padding is a worse absence: the encoder never learned to read it, and attributions from it are mostly noise.
+    """
 
     def __init__(self, spec: Text, text: str, device: torch.device) -> None:
         self.spec, self.first, self.tokenizer = spec, cached_layers(spec), tokenizer_of(spec.model)
@@ -45,7 +51,7 @@ class Fading:
         """``run``, with the word embeddings inside ``encoder`` faded."""
         words = pretrained.config(self.spec.model, OPTION).vocab_size
         table = next(m for m in encoder.modules() if isinstance(m, nn.Embedding) and m.num_embeddings == words)
-        absent, share = table.weight[self.tokenizer.pad_token_id or 0], self._padded(presence)[..., None]
+        absent, share = table.weight[self.tokenizer.unk_token_id or 0], self._padded(presence)[..., None]
         with table.register_forward_hook(lambda _, inputs, present: absent + share * (present - absent)):
             return run()
 
@@ -75,17 +81,42 @@ class Fading:
         return [word[0] for word in words], sums
 
 
+class _Piece(NamedTuple):
+    start: float
+    end: float
+    attributions: Tensor
+    error: float  # of their sum, against the output's change
+
+
 def integrated(fading: Fading, output: Callable[[Tensor], Tensor]) -> Words:
-    """Integrating over presence gives each token the sum of its embedding's integrated gradients."""
+    """Integrating over presence gives each token the sum of its embedding's integrated gradients.
+
+    The output is flat along most of the path and jumps in a few places, so the piece that errs most is halved in turn.
+    """
     from captum.attr import IntegratedGradients
 
-    whole, blank = torch.ones(1, len(fading.ids)), (~fading.spoken).float()[None]
-    whole, blank = whole.to(fading.ids.device), blank.to(fading.ids.device)
-    with torch.no_grad():
-        change = float(output(whole[0]) - output(blank[0]))
     method = IntegratedGradients(lambda presence: output(presence[0]).reshape(1))
-    for steps in STEPS:
-        found = method.attribute(whole, blank, n_steps=steps, internal_batch_size=1)[0].detach()
-        if abs(float(found.sum()) - change) <= TOLERANCE * max(abs(change), float(found.abs().sum()) / 4):
-            break
-    return Words(*fading.by_word(found), change, steps)
+
+    def point(share: float) -> Tensor:
+        return torch.where(fading.spoken, share, 1.0).to(fading.ids.device)[None]
+
+    @cache
+    @torch.no_grad()
+    def level(share: float) -> float:
+        return float(output(point(share)[0]))
+
+    def piece(start: float, end: float) -> _Piece:
+        found = method.attribute(point(end), point(start), n_steps=NODES, internal_batch_size=1)[0].detach()
+        return _Piece(start, end, found, float(found.sum()) - (level(end) - level(start)))
+
+    say(f"Integrating gradients over {len(fading.ids)} tokens. With a large encoder on a CPU, this can take minutes.")
+    change, steps = level(1) - level(0), PIECES * NODES
+    pieces = [piece(n / PIECES, (n + 1) / PIECES) for n in range(PIECES)]
+    while True:
+        pieces.sort(key=lambda one: abs(one.error))
+        total, worst = torch.stack([one.attributions for one in pieces]).sum(0), pieces[-1]
+        error = max(abs(float(total.sum()) - change), abs(worst.error))
+        if error <= TOLERANCE * max(abs(change), float(total.abs().sum()) / 10) or steps >= MOST_STEPS:
+            return Words(*fading.by_word(total), change, steps)
+        middle = (worst.start + worst.end) / 2
+        pieces[-1:], steps = [piece(worst.start, middle), piece(middle, worst.end)], steps + 2 * NODES

@@ -61,6 +61,9 @@ def run_figures(run: SavedRun) -> dict[str, Figure]:
         figures |= _search_figures(search, _search_note(run))
         if not run.scored and search.winner_folder:
             history, title = search.winner_folder / "history.csv", f"The chosen trial ({search.winner})"
+            if (derived := history.with_name("derived.csv")).exists():
+                figures["derived"] = curves_figure(derived, f"{title}: its derived network", run.source)
+                title += ": its supernet"
     if history.exists():
         figures["curves"] = curves_figure(history, title, run.source)
     if run.scored:

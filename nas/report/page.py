@@ -28,7 +28,7 @@ FIGURES = {  # section -> figure -> its text for those who cannot see it
         "alphas": "Operation weights by epoch",
         "choices": "The weights of the supernet's other choices",
     },
-    "Training": {"curves": "Training and validation loss by epoch"},
+    "Training": {"curves": "Training and validation loss by epoch", "derived": "The same for the derived network"},
     "Errors": {"roc": "ROC curve", "calibration": "Calibration", "confusion": "Confusion matrix"},
     "Groups": {},
 }

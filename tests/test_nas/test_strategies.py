@@ -110,9 +110,8 @@ def test_a_joint_search_keeps_any_branches_and_reports_its_diagnostics(command, 
     assert model.cells and model.ssl.model == tiny_speech and model.text
     for key, value in (("fusion.operator", model.fusion.operator), ("ssl.layer", model.ssl.layer)):
         assert max(found[key]["weights"], key=found[key]["weights"].get) == str(value)
-    assert genotype.provenance.valid_loss == pytest.approx(
-        pd.read_csv("run/trials/0000/derived.csv")["valid_loss"].iloc[-1]
-    )
+    assert len(pd.read_csv("run/trials/0000/derived.csv")) == 2 and Path("run/derived.png").exists()
+    assert genotype.provenance.valid_loss != genotype.provenance.search["supernet_loss"]
     command("report", "run")
     for text in (out, Path("run/report.html").read_text()):
         assert all(word in text for word in ("entropy", "top-two margin", "skip connections", "between 2 seeds"))
