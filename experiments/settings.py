@@ -1,6 +1,7 @@
 """Every setting of a run, addressed by dotted keys such as ``fusion.operator``. Loads without torch."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -57,6 +58,11 @@ class Search(Spec):
     most_skips: int = sparse(2 * NODES, ge=0, le=2 * NODES)  # in a cell
     selection: Literal["magnitude", "perturbation"] = sparse("magnitude")
     redraw: bool = sparse(False)  # whether each epoch divides the speakers between weights and alphas anew
+
+    @property
+    def warmup_epochs(self) -> int:
+        """The alphas always get one at least."""
+        return min(math.ceil(self.warmup * self.epochs), self.epochs - 1)
 
 
 class Settings(Spec):

@@ -189,7 +189,7 @@ def _run(
     failures: list[BaseException] = []
     space = DARTS(width=speech.channels, num_cells=speech.depth, dataset="imagenet")
     space.classifier = nn.Linear(space.classifier.in_features, OUTPUTS[task])
-    warmup = {"warmup_epochs": int(np.ceil(search.warmup * search.epochs)), "log_prob_every_n_step": 10**9}
+    warmup = {"warmup_epochs": search.warmup_epochs, "log_prob_every_n_step": 10**9}
     if enas:
         method = strategy.ENAS(batches_per_update=ENAS_BATCHES, reward_metric_name="reward", **warmup)
         method.train_dataloader = _InTurn  # type: ignore[method-assign, assignment]

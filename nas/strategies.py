@@ -87,7 +87,7 @@ class FirstOrder:
             self.trainer.train, self.rows = hold_out(self.trainer.data.recordings, rows, self.task, 0.5, seed)
 
     def before_step(self, batch: Batch) -> None:
-        if self.progress >= self.search.warmup:
+        if len(self.traces[0]) > self.search.warmup_epochs:
             training = self.trainer.training
             self.waiting = self.waiting or shuffled_batches(self.rows, training.batch_size)
             gradients = self.gradient(batch, self.trainer.data.batch(self.waiting.pop(), training))

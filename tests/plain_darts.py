@@ -121,7 +121,7 @@ def matching(fast, plain, of=lambda tensor: tensor):
     yield from alike(fast.stem_end, plain.stem_end)
     for ours, theirs in zip(fast.cells, plain.cells, strict=True):
         yield from alike(ours.prepare, theirs.prepare)
-        mixed = fast.alphas is not None
+        mixed = bool(fast.key)
         for edge, ((name, source, target), module) in enumerate(zip(theirs.terms, theirs.operations, strict=True)):
             if name in CONVOLUTIONS:
                 block = ours.convolutions[target - 2 if mixed else str(target - 2)]

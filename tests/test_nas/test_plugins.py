@@ -20,7 +20,9 @@ def test_the_manuals_plug_ins_are_searched_retrained_and_needed_again(command, t
             group = "HC" if row["label"] == "HC" else "AD"
             shutil.copy(tiny_manifest.with_name(f"{row['id']}.{suffix}"), f"clinic/Clinic_{group}_{row['id']}.{suffix}")
     words = "--data", "clinic", "--text-model", tiny_text, "--trials", 1, "--epochs", 2, "--one-shot"
-    small = tiny.sets(tiny.CELLS | {"speech.depth": 1, "speech.channels": 2, "search.reruns": 0})
+    small = tiny.sets(
+        tiny.CELLS | {"speech.depth": 1, "speech.channels": 2, "search.reruns": 0, "search.beta_decay": 0}
+    )
     for strategy in ("darts", "gdas"):
         finish(start("--plugin", "mine.py", "search", *words, *small, "--strategy", strategy, "--out", strategy))
         moved = np.ptp(np.load(f"{strategy}/trials/0000/alphas.npy")[:, 1, :, 8], axis=0)

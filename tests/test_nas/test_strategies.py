@@ -65,6 +65,7 @@ def test_warm_up_holds_the_alphas_and_beta_decay_flattens_them(supernet, tmp_pat
     held = trace({"search.warmup": 0.5})
     assert [np.array_equal(weights, held.traces[CELLS][0]) for weights in held.traces[CELLS]] == [1, 1, 1, 0, 0]
     assert held.best_epoch > 2
+    assert not np.array_equal(*trace({"search.warmup": 0.5, "search.epochs": 1}).traces[CELLS])
     free, flat = (trace({"search.beta_decay": weight}).traces[CELLS][-1] for weight in (0, 100))
     assert decisiveness(flat, True)["entropy"] > decisiveness(free, True)["entropy"]
 
