@@ -38,9 +38,12 @@ _DARTS = {
     "training.settle": 0.5,
     "training.keep": "mean",
     "training.augment": True,
+    "training.protocol": "average",
+    "training.folds": 3,
 }
 _DARTS_SPACE: Space = {"head.speech_weight": (1.0, 0.0)}
 _DEMO = {"search.trials": 5, "search.epochs": 20, "search.alpha_rate": 4e-2, "training.epochs": 40}
+_DEMO |= {"training.protocol": "holdout", "training.folds": 5}
 _DEMO_SPACE = _DARTS_SPACE | {"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
 _DEMO_ENCODER = "facebook/wav2vec2-base-960h"
 _JOINT = {"ssl_branch": "beside", "ssl.layer_mix": "single", "search.one_shot": True}

@@ -33,7 +33,7 @@ from search_spaces.model import build_model
 
 SEEDS, FOLDS = 3, 3
 TRAINING = {"training.epochs": 100, "training.rate": 3e-3, "training.settle": 0.5, "training.keep": "mean"}
-TRAINING |= {"training.augment": True}
+TRAINING |= {"training.augment": True, "training.protocol": "holdout"}
 SMALL = TRAINING | {"speech.depth": 4, "search.most_skips": 2}
 GUARDED = {"search.warmup": 0.25, "search.redraw": True, "search.beta_decay": 1}
 PLAIN = {"search.warmup": 0, "search.redraw": False, "search.beta_decay": 0, "search.most_skips": 8}
@@ -62,6 +62,8 @@ VARIANTS = {
     "short": {"training.keep": "best", "training.epochs": 20},
     "average": {"training.protocol": "average", "training.folds": 3},
 }
+TABLE = ["drnas+average", "draw+average", "darts_v2+average", "resnet18+short", "resnet18", "drnas", "darts", "gdas"]
+TABLE += ["draw", "darts_v2", "drnas+best", "draw+best", "darts_v2+best", "paper"]
 
 
 def fold(name, features, part, place, runtime, advance):
@@ -86,7 +88,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--only", nargs="*", default=[*SEARCHES, *FIXED])
+    parser.add_argument("--only", nargs="*", default=TABLE)
     options = parser.parse_args()
     recordings = load_sample(options.data, Settings(), ["speech"]).train
     features, rows = Features(recordings, CPU.device), np.arange(len(recordings))
