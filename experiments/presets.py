@@ -42,10 +42,17 @@ _DARTS = {
     "training.folds": 3,
 }
 _DARTS_SPACE: Space = {"head.speech_weight": (1.0, 0.0)}
-_DEMO = {"search.trials": 5, "search.epochs": 20, "search.alpha_rate": 4e-2, "training.epochs": 40}
-_DEMO |= {"training.protocol": "holdout", "training.folds": 5}
-_DEMO |= {"search.warmup": 0, "search.beta_decay": 0}  # its alphas have only 40 steps in which to move
-_DEMO_SPACE = _DARTS_SPACE | {"speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
+_DEMO = {
+    "search.trials": 5,
+    "search.epochs": 20,
+    "search.alpha_rate": 4e-2,
+    "search.warmup": 0,  # its alphas have only 40 steps in which to move
+    "search.beta_decay": 0,
+    "training.epochs": 40,
+    "training.protocol": "holdout",
+    "training.folds": 5,
+}
+_DEMO_SPACE: Space = {**_DARTS_SPACE, "speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
 _DEMO_ENCODER = "facebook/wav2vec2-base-960h"
 _JOINT = {"ssl_branch": "beside", "ssl.layer_mix": "single", "search.one_shot": True}
 _FUSION = {
