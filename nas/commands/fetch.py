@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from experiments.console import say
 from experiments.inference.folder import open_model
 from nas.plan import Plan
 from search_spaces.encoders import pretrained
@@ -19,5 +20,7 @@ def run(path: Path | None, plan: Plan | None, more: list[str]) -> None:
         names.append(f"timm/{speech.model}")
     if not names + more:
         raise InputError("there is nothing to fetch: this model has no pretrained part")
+    if plan and plan.preset.endswith("-demo"):
+        say("Without --data these are the demo's models, and a corpus's may differ.")
     for name in dict.fromkeys(names + more):
         print(f"{name}: {pretrained.locate(name, '--speech-model, --text-model or --model')}")
