@@ -62,8 +62,9 @@ VARIANTS = {
     "short": {"training.keep": "best", "training.epochs": 20},
     "average": {"training.protocol": "average", "training.folds": 3},
 }
-TABLE = ["drnas+average", "draw+average", "darts_v2+average", "resnet18+short", "resnet18", "drnas", "darts", "gdas"]
-TABLE += ["draw", "darts_v2", "drnas+best", "draw+best", "darts_v2+best", "paper"]
+VARIANTS["short_average"] = VARIANTS["short"] | VARIANTS["average"]
+TABLE = ["drnas+average", "draw+average", "darts_v2+average", "resnet18+short_average", "resnet18+short", "resnet18"]
+TABLE += ["drnas", "darts", "gdas", "draw", "darts_v2", "drnas+best", "draw+best", "darts_v2+best", "paper"]
 
 
 def fold(name, features, part, place, runtime, advance):
