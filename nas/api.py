@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from experiments.data import corpus as corpora
-from experiments.data.layouts import LAYOUTS
-from experiments.data.layouts.layout import Layout
-from experiments.data.recording import Recording, Row
-from experiments.inference.folder import open_model
-from experiments.settings import Settings, data_changes, settings_of, with_whole_paths
-from nas.compute import Compute
-from nas.database import database_at
-from nas.plan import make_plan
-from nas.trained import Place, TrainedModel
+from experiments.config.settings import Settings, data_changes, settings_of, with_whole_paths
+from experiments.corpus import loading as corpora
+from experiments.corpus.layouts import LAYOUTS
+from experiments.corpus.layouts.layout import Layout
+from experiments.corpus.recording import Recording, Row
+from experiments.runs.model_folder import open_model
+from nas.compute.resources import Compute
+from nas.study.database import database_at
+from nas.study.plan import make_plan
+from nas.workflows.trained import Place, TrainedModel
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, load_json, read_genotype
+from search_spaces.genotype import Genotype, read_genotype
 from search_spaces.plugins import add_cell_operation, add_fusion_operator
+from search_spaces.spec import load_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,7 +99,7 @@ def search(
     storage: str | None = None,
 ) -> Search:
     """As ``dementia-nas search``. The same call again resumes."""
-    from nas.commands.search import run
+    from nas.workflows.search import run
 
     path, changes = _data(data, settings, {"search.trials": trials})
     plan, database = (
@@ -121,9 +122,9 @@ def retrain(
     workers: int | None = None,
 ) -> Retraining:
     """As ``dementia-nas retrain``. Without ``data``, on the search's."""
-    from experiments.data.sources import DEMO
+    from experiments.corpus.sources import DEMO
     from experiments.evaluation.baselines import chosen_baselines
-    from nas.commands.retrain import run
+    from nas.workflows.retrain import run
 
     file = genotype.folder / "genotype.json" if isinstance(genotype, Search) else Path(genotype).expanduser()
     found, (path, changes) = (

@@ -6,6 +6,6 @@ if __name__ == "__main__":
 
     sys.path[0] = str(Path(__file__).resolve().parent.parent)  # not nas/, whose modules would shadow others
 
-    from nas.cli import main
+    from nas.cli.app import main
 
     main(["search", *sys.argv[1:]])

@@ -1,14 +1,14 @@
 """The genotype: a whole model, how to train it and where it came from. Loads without torch."""
 
-import difflib
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, Self, TypeVar
+from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from search_spaces.errors import InputError
+from search_spaces.provenance import Provenance
+from search_spaces.spec import Spec, load_json, validated
 
 FORMAT: Final = 1
 NODES = 4  # with the two inputs and the output, a cell has 7
@@ -40,12 +40,6 @@ OUTPUTS: dict[str, int] = {"binary": 2, "three-class": 3, "mmse": 1}
 TunedLayers = Annotated[int, Field(ge=0)] | Literal["all"]
 Width = Annotated[int, Field(ge=0, le=4096)]
 Rate = Annotated[float, Field(gt=0, le=10)]
-
-
-class Spec(BaseModel):
-    """Immutable settings that refuse unknown keys."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, defer_build=True)
 
 
 def sparse(default: Any, **limits: Any) -> Any:
@@ -212,20 +206,6 @@ class Training(Spec):
     seeds: int = Field(default=5, ge=1, le=1000)
 
 
-class Provenance(Spec):
-    data: str | None = None  # None is the built-in demo
-    data_options: dict[str, Any] = {}
-    searched: tuple[str, ...] = ()  # content digests of the recordings that the search saw
-    space: str | None = None
-    preset: str | None = None
-    seed: int = 0
-    trials: int = 0
-    trial: int | None = None
-    valid_loss: float | None = None
-    search: dict[str, Any] = {}
-    versions: dict[str, str] = {}
-
-
 class Genotype(Spec):
     format: Literal[1]
     architecture: Architecture
@@ -237,39 +217,6 @@ class Genotype(Spec):
         if isinstance(self.architecture.speech, CellsSpeech) and self.architecture.cells is None:
             raise ValueError("architecture.speech.cells is missing")
         return self
-
-
-S = TypeVar("S", bound=BaseModel)
-
-
-def validated(model: type[S], values: Any, source: object) -> S:
-    """Validate ``values``, or raise an error that names ``source`` and every fault."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = ".".join(map(str, fault["loc"]))
-            cause = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
-            given = f" (got {fault['input']!r})" if isinstance(fault["input"], str | int | float) else ""
-            faults.append(f"{key}: {cause}{given}" if key else cause)
-        raise InputError(f"{source}: {'; '.join(faults)}") from None
-
-
-def unknown(what: str, name: str, known: list[str]) -> InputError:
-    """The error for a mistyped name, with the nearest known ones."""
-    near = [key for key in known if key.endswith(f".{name}")] or difflib.get_close_matches(name, known)
-    hint = f"Did you mean {' or '.join(near)}?" if near and len(known) > 8 else f"Choose from: {', '.join(known)}."
-    return InputError(f"unknown {what} '{name}'. {hint}")
-
-
-def load_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from None
 
 
 def read_genotype(path: Path) -> Genotype:

@@ -9,14 +9,14 @@ from torch.nn import functional as F
 
 from fusion.mine import Mine
 from fusion.operators import OPERATORS, Operator, Stream
-from search_spaces.choice import Choice
 from search_spaces.encoders.branch import Branch, Standardize
 from search_spaces.encoders.image import ImageBranch
 from search_spaces.encoders.ssl import SslBranch
 from search_spaces.encoders.text import TextBranch
 from search_spaces.genotype import OUTPUTS, Architecture, Genotype, SslSpeech
-from search_spaces.mixed import MixedFusion
-from search_spaces.relaxed import RelaxedFusion
+from search_spaces.supernet.choice import Choice
+from search_spaces.supernet.mixed import MixedFusion
+from search_spaces.supernet.relaxed import RelaxedFusion
 
 
 class Output(NamedTuple):

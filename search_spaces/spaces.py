@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from search_spaces.genotype import Spec
+from search_spaces.spec import Spec
 
 Value = str | int | float | bool
 

@@ -33,7 +33,7 @@ def ctc(tmp_path_factory):
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr("nas.plots.plot_run", lambda folder: [])
+    monkeypatch.setattr("nas.reporting.plots.plot_run", lambda folder: [])
 
 
 class Finished(NamedTuple):
@@ -45,7 +45,7 @@ class Finished(NamedTuple):
 @pytest.fixture
 def command(capsys, monkeypatch, tmp_path):
     """Run the command line in an empty folder, and check its exit status."""
-    from nas.cli import main
+    from nas.cli.app import main
 
     monkeypatch.chdir(tmp_path)
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from experiments.data.dataset import Dataset, Source
-from experiments.data.recording import Recording
-from experiments.settings import Settings
+from experiments.config.settings import Settings
+from experiments.corpus.recording import Recording
+from experiments.features.batches import Dataset, Source
 from experiments.training.runtime import CPU
-from nas.diagnostics import CELLS
-from nas.supernet import Supernet
+from nas.oneshot.diagnostics import CELLS
+from nas.oneshot.supernet import Supernet
 from search_spaces.genotype import OPERATIONS
 
 CHANCE = {"conv": 4 / 7, "5x5": 2 / 7}  # the share of the operations with that in their name

@@ -9,9 +9,9 @@ import psutil
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
-        "nas.searching",
-        "nas.cli",
-        "nas.plots",
+        "nas.study.winner",
+        "nas.cli.app",
+        "nas.reporting.plots",
         "torch._dynamo",
         "experiments.evaluation.controls",
         "experiments.evaluation.summary",
@@ -27,9 +27,9 @@ def _command(words, folder, environment, most_bytes):
 
     import torch
 
-    import nas.plots
+    import nas.reporting.plots
     from experiments.training import trainer
-    from nas.cli import main
+    from nas.cli.app import main
 
     os.chdir(folder)
     os.environ.update(environment)
@@ -40,7 +40,7 @@ def _command(words, folder, environment, most_bytes):
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     trainer.CHECKPOINT_SECONDS = 0
     if "plot" not in words:
-        nas.plots.plot_run = lambda folder: []
+        nas.reporting.plots.plot_run = lambda folder: []
     main(words)
 
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from experiments.presets import PRESETS
-from experiments.settings import Settings
-from search_spaces.genotype import CellsSpeech, SslSpeech, unknown
+from experiments.config.presets import PRESETS
+from experiments.config.settings import Settings
+from search_spaces.genotype import CellsSpeech, SslSpeech
+from search_spaces.spec import unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from experiments.data.dataset import Features
+    from experiments.features.batches import Features
     from experiments.training.protocols import Part
     from experiments.training.runtime import Runtime
 
@@ -93,8 +94,8 @@ def run_baseline(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    from experiments.data import cache
     from experiments.evaluation.simple_models import linear_model
+    from experiments.features import cache
     from experiments.training.jobs import complete
     from experiments.training.retraining import retrain, retraining_jobs
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.data import cache
-from experiments.data.audio import waveform
-from experiments.data.parallel import over_files
-from experiments.data.recording import Recording
-from experiments.data.spectra import decibels, power_blocks
+from experiments.corpus.formats.audio import waveform
+from experiments.corpus.recording import Recording
 from experiments.evaluation.simple_models import linear_model
+from experiments.features import cache
+from experiments.features.spectra import decibels, power_blocks
+from experiments.parallel import over_files
 from experiments.training.protocols import Part
 
 TITLES = {

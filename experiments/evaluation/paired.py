@@ -12,7 +12,7 @@ from experiments.evaluation.intervals import DRAWS, intervals
 from experiments.evaluation.metrics import METRICS, by_seed, measure, number
 from experiments.evaluation.outcomes import Outcomes, outcomes_of
 from search_spaces.errors import InputError
-from search_spaces.genotype import unknown
+from search_spaces.spec import unknown
 
 
 def _check_same(a: Outcomes, b: Outcomes) -> None:

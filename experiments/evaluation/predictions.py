@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.evaluation.spreadsheet import csv_text, unguarded
+from experiments.corpus.formats.spreadsheet import csv_text, unguarded
 from experiments.files import write_text
 from search_spaces.errors import InputError
 

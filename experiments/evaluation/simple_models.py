@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from experiments.data.recording import Recording
-from experiments.data.splits import target
+from experiments.corpus.recording import Recording
+from experiments.corpus.splits import target
 from experiments.training.protocols import Part, predictions
 from search_spaces.genotype import OUTPUTS
 

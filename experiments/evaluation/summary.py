@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from experiments.corpus.sample import Sample
 from experiments.evaluation import baselines, controls
 from experiments.evaluation.intervals import score
 from experiments.evaluation.paired import paired
 from experiments.evaluation.predictions import write_predictions
 from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, figure, p_cell
 from experiments.files import write_json
-from experiments.published import PAPERS, published
-from experiments.sample import Sample
+from experiments.papers.published import PAPERS, published
 
 SHOWN = {
     "binary": ("precision", "recall", "f1", "accuracy", "specificity", "auc"),

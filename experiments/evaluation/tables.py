@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from experiments.evaluation.spreadsheet import csv_text
+from experiments.corpus.formats.spreadsheet import csv_text
 from experiments.files import write_text
 
 MISSING = "-"

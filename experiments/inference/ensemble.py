@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from experiments.data.dataset import Features
-from experiments.data.recording import Recording
+from experiments.corpus.recording import Recording
 from experiments.evaluation.predictions import OUTPUT_COLUMNS
-from experiments.inference.folder import ModelFolder
+from experiments.features.batches import Features
+from experiments.runs.model_folder import ModelFolder
 from experiments.training.checkpoint import load_tensors
 from experiments.training.protocols import Part, predictions
 from experiments.training.runtime import Runtime

@@ -9,16 +9,17 @@ from typing import Any
 
 import torch
 
+from experiments.config.data import DataOptions
+from experiments.config.settings import Settings, data_changes
 from experiments.console import progress, say
-from experiments.data import audio, cache, transcripts
-from experiments.data.audio import waveform
-from experiments.data.corpus import examine
-from experiments.data.listing import Listing, some
-from experiments.data.options import DataOptions
-from experiments.data.recording import Recording, Row
-from experiments.data.sources import list_corpus
-from experiments.inference.folder import ModelFolder
-from experiments.settings import Settings, data_changes
+from experiments.corpus.formats import audio, transcripts
+from experiments.corpus.formats.audio import waveform
+from experiments.corpus.listing import Listing, some
+from experiments.corpus.loading import examine
+from experiments.corpus.recording import Recording, Row
+from experiments.corpus.sources import list_corpus
+from experiments.features import cache
+from experiments.runs.model_folder import ModelFolder
 from experiments.transcription.speech import transcribe
 from search_spaces.errors import InputError
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from experiments.data.recording import Recording
-from experiments.data.splits import folds, hold_out, target
-from experiments.sample import Sample
-from experiments.settings import Settings
+from experiments.config.settings import Settings
+from experiments.corpus.recording import Recording
+from experiments.corpus.sample import Sample
+from experiments.corpus.splits import folds, hold_out, target
 from search_spaces.errors import InputError
 from search_spaces.genotype import Training
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from experiments.data.dataset import Features
+from experiments.config.settings import Settings
+from experiments.features.batches import Features
 from experiments.files import write_json
-from experiments.inference.folder import weights_path
-from experiments.settings import Settings
+from experiments.runs.model_folder import weights_path
 from experiments.training.checkpoint import save_tensors
 from experiments.training.jobs import Advance, Jobs, complete
 from experiments.training.protocols import Part, predictions

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from experiments.data.dataset import Batch, Dataset
+from experiments.features.batches import Batch, Dataset
 from experiments.training import checkpoint as stored
 from experiments.training.runtime import Runtime
 from search_spaces.darts.convolutions import Convolutions

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from experiments.console import say
-from experiments.data import cache
-from experiments.data.corpus import Corpus
-from experiments.data.manifest import write_manifest
-from experiments.data.marks import write_segmentation
-from experiments.data.reading import read_text
-from experiments.data.recording import Recording
-from experiments.data.survey import file_digest
+from experiments.corpus.formats.marks import write_segmentation
+from experiments.corpus.formats.reading import read_text
+from experiments.corpus.loading import LoadedCorpus
+from experiments.corpus.manifest import write_manifest
+from experiments.corpus.recording import Recording
+from experiments.corpus.survey import file_digest
+from experiments.features import cache
 from experiments.files import write_json
 from search_spaces.errors import InputError
 
@@ -47,7 +47,7 @@ class Folder:
         """Named for the audio too, so that a replaced recording is transcribed again."""
         return self.path / "transcripts" / f"{_name(recording, recording.keep)}.txt"
 
-    def finish(self, corpus: Corpus) -> None:
+    def finish(self, corpus: LoadedCorpus) -> None:
         """Write the manifest. Time marks move into segmentations, since the new transcripts have none."""
         rows = []
         for one in corpus.recordings:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from experiments.data.recording import SAMPLE_RATE
+from experiments.corpus.recording import SAMPLE_RATE
 from experiments.transcription.speech import Word
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError

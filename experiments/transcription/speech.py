@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from experiments.data.pauses import pause_mark
-from experiments.data.recording import SAMPLE_RATE
+from experiments.corpus.formats.pauses import pause_mark
+from experiments.corpus.recording import SAMPLE_RATE
 
 FRAME = SAMPLE_RATE // 100
 LEAST_PAUSE = 25  # frames; the closure of a stop consonant is shorter

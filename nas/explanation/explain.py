@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from experiments.data import speech_features
-from experiments.data.dataset import Batch, Features
-from experiments.data.images import images, window_starts
-from experiments.data.recording import DIAGNOSES, Recording
+from experiments.corpus.recording import DIAGNOSES, Recording
+from experiments.features import speech_features
+from experiments.features.batches import Batch, Features
+from experiments.features.images import images, window_starts
 from experiments.inference.ensemble import members, predict
-from experiments.inference.folder import ModelFolder
+from experiments.runs.model_folder import ModelFolder
 from experiments.training.runtime import Runtime
 from fusion.operators import Operator
 from nas.explanation.words import Fading, Words, integrated

@@ -6,10 +6,10 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
-from experiments.inference.export import NOTICE
+from experiments.runs.export import NOTICE
 from nas.explanation.explain import Explanation
-from nas.plots.style import BLUE, GREY, RED, chart, styled, whole_ticks
-from nas.report.page import embedded
+from nas.reporting.plots.style import BLUE, GREY, RED, chart, styled, whole_ticks
+from nas.reporting.report.page import embedded
 
 TITLES = {
     "chunks": "The output from each chunk of speech alone",

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from search_spaces.darts.layout import CONVOLUTIONS, EPS, MOMENTUM, Layout, Term
+from search_spaces.darts.layout import CONVOLUTIONS, EPS, MOMENTUM, Term, UnitLayout
 from search_spaces.darts.operations import has_kernels
 
 
 class Parameters(NamedTuple):
-    layout: Layout
+    layout: UnitLayout
     taps: Tensor
     matrices: Tensor
     affine: Tensor | None
@@ -30,7 +30,7 @@ class Convolutions(nn.Module):
 
     def __init__(self, channels: int, terms: Sequence[Term], affine: bool) -> None:
         super().__init__()
-        self.layout = layout = Layout(sorted(terms))
+        self.layout = layout = UnitLayout(sorted(terms))
         units = len(layout.first_tap) - 1
         sizes = torch.tensor(layout.first_tap).diff()
         # As nn.Conv2d starts: uniform within 1 / sqrt(fan in).

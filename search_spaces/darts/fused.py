@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from search_spaces.darts import kernels, norm_kernels
-from search_spaces.darts.layout import Layout
-from search_spaces.simd import use_torchs_threads
+from search_spaces.darts.layout import UnitLayout
+from search_spaces.kernels import convolution, norm
+from search_spaces.kernels.simd import use_torchs_threads
 
 
 def _channels_last(x: Tensor) -> np.ndarray:
@@ -32,23 +32,23 @@ class _Norms:
         units, images, height, width, channels = shape
         self.running, self.training, self.count = running, training, images * height * width
         self.moments = np.empty((units, images, 2, channels), np.float32)
-        self.state = np.zeros((norm_kernels.FIELDS, units, channels), np.float32)
-        self.state[norm_kernels.GAIN] = 1
+        self.state = np.zeros((norm.FIELDS, units, channels), np.float32)
+        self.state[norm.GAIN] = 1
         if affine is not None:
-            self.state[norm_kernels.GAIN], self.state[norm_kernels.BIAS] = affine
-        self.scale, self.shift = self.state[norm_kernels.SCALE], self.state[norm_kernels.SHIFT]
+            self.state[norm.GAIN], self.state[norm.BIAS] = affine
+        self.scale, self.shift = self.state[norm.SCALE], self.state[norm.SHIFT]
 
     def fit(self, first: int, last: int) -> None:
-        norm_kernels.fit(self.state, self.moments, *self.running, first, last, self.count, self.training)
+        norm.fit(self.state, self.moments, *self.running, first, last, self.count, self.training)
 
     def backward(self, terms: np.ndarray, g: np.ndarray, y: np.ndarray, first: int, weights: np.ndarray) -> np.ndarray:
         """For the units from ``first``, one for each weight, fill in ``terms``. Returns the weights' gradient."""
         rows = slice(first, first + len(weights))
-        norm_kernels.correlate(self.moments[rows], g, y[rows], self.state[norm_kernels.MEAN, rows])
-        return norm_kernels.differentiate(terms, self.state, self.moments, weights, first, self.count, self.training)
+        norm.correlate(self.moments[rows], g, y[rows], self.state[norm.MEAN, rows])
+        return norm.differentiate(terms, self.state, self.moments, weights, first, self.count, self.training)
 
     def affine_gradient(self) -> Tensor:
-        return torch.tensor(self.state[norm_kernels.DGAIN :])
+        return torch.tensor(self.state[norm.DGAIN :])
 
 
 class FusedNorm(torch.autograd.Function):
@@ -58,10 +58,10 @@ class FusedNorm(torch.autograd.Function):
         ctx.norms = norms = _Norms(y.shape, affine, (mean.numpy()[None], variance.numpy()[None]), training)
         use_torchs_threads()
         if training:
-            norm_kernels.measure(norms.moments[0], y[0])
+            norm.measure(norms.moments[0], y[0])
         norms.fit(0, 1)
         out = torch.empty(x.shape, memory_format=torch.channels_last)
-        norm_kernels.combine(_channels_last(out), y, norms.state, np.ones(1, np.float32), 0)
+        norm.combine(_channels_last(out), y, norms.state, np.ones(1, np.float32), 0)
         ctx.save_for_backward(x)
         return out
 
@@ -71,7 +71,7 @@ class FusedNorm(torch.autograd.Function):
         g, y = _channels_last(gradient), _channels_last(ctx.saved_tensors[0])
         dy, terms = _empty(*y.shape), np.empty((1, 3, y.shape[-1]), np.float32)
         ctx.norms.backward(terms, g, y, 0, np.ones(1, np.float32))
-        norm_kernels.unnormalize(dy[0], g[0], y[0], terms[0])
+        norm.unnormalize(dy[0], g[0], y[0], terms[0])
         daffine = ctx.norms.affine_gradient()[:, 0] if ctx.needs_input_grad[1] else (None, None)
         return _channels_first(dy), *daffine, None, None, None
 
@@ -80,7 +80,7 @@ class FusedConvolutions(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        layout: Layout,
+        layout: UnitLayout,
         training: bool,
         running: Tensor,
         weights: Tensor,
@@ -97,13 +97,13 @@ class FusedConvolutions(torch.autograd.Function):
         one, zero = np.ones((1, channels), np.float32), np.zeros((1, channels), np.float32)
         parameters = taps.detach().numpy(), matrices.detach().numpy()
         for x, (stride, table) in zip(xs, layout.tables, strict=True):
-            kernels.forward(y, norms.moments, x, one, zero, table, *parameters, stride, threads)
+            convolution.forward(y, norms.moments, x, one, zero, table, *parameters, stride, threads)
         if layout.inner:
             norms.fit(0, layout.inner)
-            kernels.forward(y, norms.moments, y, norms.scale, norms.shift, layout.second, *parameters, 1, threads)
+            convolution.forward(y, norms.moments, y, norms.scale, norms.shift, layout.second, *parameters, 1, threads)
         norms.fit(layout.inner, units)
         out = torch.empty((images, channels, *y.shape[2:4]), memory_format=torch.channels_last)
-        norm_kernels.combine(_channels_last(out), y, norms.state, weights.detach().numpy(), layout.inner)
+        norm.combine(_channels_last(out), y, norms.state, weights.detach().numpy(), layout.inner)
         ctx.save_for_backward(torch.from_numpy(y), weights, taps, matrices, *inputs)
         ctx.layout, ctx.norms, ctx.identity = layout, norms, (one, zero)
         return out
@@ -124,11 +124,11 @@ class FusedConvolutions(torch.autograd.Function):
         shared = dtaps.numpy(), dmatrices.numpy(), g, terms, y
         dweights = norms.backward(terms, g[-1:], y, layout.inner, weights)
         if layout.inner:
-            kernels.backward(g, *shared, y, norms.scale, norms.shift, layout.second, *parameters, 1)
+            convolution.backward(g, *shared, y, norms.scale, norms.shift, layout.second, *parameters, 1)
             norms.backward(terms, g, y, 0, np.ones(layout.inner, np.float32))
         dxs = [_empty(*x.shape) for x in xs]
         for dx, x, (stride, table) in zip(dxs, xs, layout.tables, strict=True):
-            kernels.backward(dx, *shared, x, *ctx.identity, table, *parameters, stride)
+            convolution.backward(dx, *shared, x, *ctx.identity, table, *parameters, stride)
         dparameters = (dtaps.sum(0), dmatrices.sum(0)) if learns else (None, None)
         daffine = norms.affine_gradient() if ctx.needs_input_grad[6] else None
         return None, None, None, torch.from_numpy(dweights), *dparameters, daffine, *map(_channels_first, dxs)

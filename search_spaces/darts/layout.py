@@ -28,7 +28,7 @@ class Term(NamedTuple):
     source: int
 
 
-class Layout:
+class UnitLayout:
     """The units of ``terms``, which must be sorted.
 
     The first ``inner`` units begin the separable convolutions. Unit ``inner + t`` ends term t.
@@ -57,8 +57,8 @@ class Layout:
         # Runs of terms that differ only in their source, and so can be one grouped convolution.
         self.groups = [list(run) for _, run in groupby(range(len(terms)), lambda t: terms[t][:2])]
 
-    def subset(self, terms: Sequence[int]) -> tuple["Layout", np.ndarray, np.ndarray]:
+    def subset(self, terms: Sequence[int]) -> tuple["UnitLayout", np.ndarray, np.ndarray]:
         """The layout of some of the terms, and where its units and its taps lie in this one."""
         units = [self.units[t][0] for t in terms if len(self.units[t]) == 2] + [self.units[t][-1] for t in terms]
         taps = np.concatenate([np.arange(self.first_tap[unit], self.first_tap[unit + 1]) for unit in units])
-        return Layout([self.terms[t] for t in terms]), np.array(units), taps
+        return UnitLayout([self.terms[t] for t in terms]), np.array(units), taps

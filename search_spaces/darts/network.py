@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from search_spaces.choice import Choice
 from search_spaces.darts.cells import FixedCell
 from search_spaces.darts.mixed import MixedCell
 from search_spaces.darts.operations import stems
 from search_spaces.genotype import EDGES, NODES, OPERATIONS, Cells
+from search_spaces.supernet.choice import Choice
 
 
 class Network(Choice):

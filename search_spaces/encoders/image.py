@@ -10,7 +10,7 @@ from search_spaces.darts.network import Network
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.branch import Branch, Standardize
 from search_spaces.genotype import CellsSpeech, TimmSpeech
-from search_spaces.relaxed import PartialCells
+from search_spaces.supernet.relaxed import PartialCells
 
 OPTION = "--speech-model"
 

@@ -15,8 +15,8 @@ from search_spaces.encoders.branch import Branch, Standardize
 from search_spaces.encoders.speech_stack import SpeechStack, speech_config
 from search_spaces.errors import InputError
 from search_spaces.genotype import SslSpeech
-from search_spaces.mixed import MixedLayers, MixedPooling
-from search_spaces.relaxed import RelaxedSsl, pooled_parts
+from search_spaces.supernet.mixed import MixedLayers, MixedPooling
+from search_spaces.supernet.relaxed import RelaxedSsl, pooled_parts
 
 Groups = list[tuple[int, ...]]
 
@@ -52,7 +52,7 @@ class FastAttention(AttentiveStatistics):
         fits = matrix.is_cpu and matrix.dtype == torch.float32 and len(matrix) % 8 == matrix.shape[1] % 16 == 0
         if not fits or any(chunk.requires_grad for chunk in chunks):
             return super().moments(chunks, matrix, bias)
-        from search_spaces.encoders.attention_kernels import Moments  # numba is slow to import
+        from search_spaces.kernels.attention import Moments  # numba is slow to import
 
         return Moments.apply([chunk.contiguous() for chunk in chunks], matrix, bias, self.vector)
 

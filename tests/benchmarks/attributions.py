@@ -10,7 +10,7 @@ import time
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from experiments.data.make_demo import SENTENCES
+from experiments.corpus.make_demo import SENTENCES
 from nas import api
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 
 from tests import tiny
 from tests.benchmarks.data import measure
-from tests.test_experiments.data.samples import babble, write_audio
+from tests.test_experiments.corpus.samples import babble, write_audio
 
 SECONDS = 8
 COMMANDS = {

@@ -14,24 +14,24 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from experiments.data import fingerprints
-from experiments.data.audio import decode
-from experiments.data.corpus import load_corpus
-from experiments.data.options import DataOptions
-from experiments.data.survey import survey
-from tests.test_experiments.data.samples import RATE, babble, chat, denoised, write, write_audio
+from experiments.config.data import DataOptions
+from experiments.corpus.formats.audio import decode
+from experiments.corpus.leaks import fingerprints
+from experiments.corpus.loading import load_corpus
+from experiments.corpus.survey import survey
+from tests.test_experiments.corpus.samples import RATE, babble, chat, denoised, write, write_audio
 
 PRELUDE = """
 import sys
 from pathlib import Path
-from experiments.data.options import DataOptions
+from experiments.config.data import DataOptions
 from search_spaces.genotype import Image, Text
 path, options = Path(sys.argv[1]), DataOptions()
 """
 CHECK = "from nas.commands import check\ncheck.run(path, options, as_json=True, manifest=None, text_model=Text().model)"
 IMAGES = """
-from experiments.data.corpus import load_corpus
-from experiments.data.images import images
+from experiments.corpus.loading import load_corpus
+from experiments.features.images import images
 images(load_corpus(path, options, audio=True, text=False).recordings, Image())
 """
 

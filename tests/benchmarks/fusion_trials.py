@@ -15,14 +15,14 @@ import optuna
 import torch
 from torch.nn import functional as F
 
-from experiments.data import speech_features
-from experiments.data.dataset import Features
-from experiments.sample import load_sample
+from experiments.corpus.sample import load_sample
+from experiments.features import speech_features
+from experiments.features.batches import Features
 from experiments.training.runtime import choose_runtime
 from experiments.training.trainer import CLIP, rate_factor, reseed, shuffled_batches
-from nas.plan import make_plan
-from nas.study import draw
-from nas.trials import Trials
+from nas.study.loop import draw
+from nas.study.objective import Trials
+from nas.study.plan import make_plan
 from search_spaces.encoders.ssl import layer_plan
 from search_spaces.model import build_model
 

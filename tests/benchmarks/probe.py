@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from experiments.data.dataset import Features
-from experiments.data.splits import folds
+from experiments.config.settings import settings_of
+from experiments.corpus.sample import load_sample
+from experiments.corpus.splits import folds
 from experiments.evaluation.simple_models import linear_model
-from experiments.sample import load_sample
-from experiments.settings import settings_of
+from experiments.features.batches import Features
 from experiments.training.protocols import Part, parts_of
 from experiments.training.retraining import retrain
 from experiments.training.runtime import CPU

@@ -13,23 +13,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.data.dataset import Features
-from experiments.data.splits import folds
+from experiments.config.settings import Settings, settings_of
+from experiments.corpus.sample import load_sample
+from experiments.corpus.splits import folds
 from experiments.evaluation.intervals import score
 from experiments.evaluation.paired import paired
 from experiments.evaluation.predictions import read_predictions, write_predictions
+from experiments.features.batches import Features
 from experiments.files import write_json
-from experiments.sample import load_sample
-from experiments.settings import Settings, settings_of
 from experiments.training.jobs import complete
 from experiments.training.protocols import Part, parts_of
 from experiments.training.retraining import retrain
 from experiments.training.runtime import CPU
-from nas.plan import make_plan
-from nas.searching import search
+from nas.study.plan import make_plan
+from nas.study.winner import search
 from search_spaces.darts.derivation import DARTS_V2
-from search_spaces.genotype import load_json
 from search_spaces.model import build_model
+from search_spaces.spec import load_json
 
 SEEDS, FOLDS = 3, 3
 TRAINING = {"training.epochs": 100, "training.rate": 3e-3, "training.settle": 0.5, "training.keep": "mean"}

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from nas.interchange import to_nni
+from nas.oneshot.interchange import to_nni
 from search_spaces.genotype import Cells
 
 BERT, WAV2VEC = "google-bert/bert-base-uncased", "facebook/wav2vec2-base-960h"
@@ -35,13 +35,13 @@ def _token_ids(device):
 
 
 def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
-    from experiments.data.dataset import Dataset, Source
-    from experiments.settings import Settings
+    from experiments.config.settings import Settings
+    from experiments.features.batches import Dataset, Source
     from experiments.training.runtime import choose_runtime
     from experiments.training.trainer import Trainer
-    from nas.strategies import STRATEGIES
+    from nas.oneshot.strategies import STRATEGIES
     from search_spaces.encoders.text import Tokens
-    from search_spaces.relaxed import PartialCells
+    from search_spaces.supernet.relaxed import PartialCells
 
     settings = Settings().changed(
         {
@@ -217,7 +217,7 @@ def plain_search(clock, device, shape, second_order=False, pad=None):
 
 
 def _noise(folder, seconds):
-    from experiments.data.recording import Recording
+    from experiments.corpus.recording import Recording
     from tests.tiny import write_wav
 
     path = folder / f"{seconds}.wav"
@@ -234,8 +234,8 @@ def fill_cache(clock, device, transformers, seconds):
     from transformers import AutoFeatureExtractor, AutoModel, logging
 
     from experiments.console import console
-    from experiments.data import speech_features
-    from experiments.data.audio import waveform
+    from experiments.corpus.formats.audio import waveform
+    from experiments.features import speech_features
     from search_spaces.genotype import SslSpeech
 
     logging.set_verbosity_error()

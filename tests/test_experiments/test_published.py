@@ -4,7 +4,7 @@ import pytest
 
 from experiments.evaluation.metrics import METRICS
 from experiments.evaluation.tables import HEADINGS
-from experiments.published import PAPERS, published
+from experiments.papers.published import PAPERS, published
 from search_spaces.errors import InputError
 
 OWN_ROWS = {

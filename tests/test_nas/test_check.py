@@ -3,12 +3,12 @@ import json
 import pytest
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from experiments.data.options import DataOptions
-from experiments.data.pauses import MARKS
-from nas.commands import check
+from experiments.config.data import DataOptions
+from experiments.corpus.formats.pauses import MARKS
+from nas.workflows import check
 from search_spaces.errors import InputError
 from search_spaces.genotype import Text
-from tests.test_experiments.data.samples import WORDS, chat, edit, fields, load, small_corpus, write
+from tests.test_experiments.corpus.samples import WORDS, chat, edit, fields, load, small_corpus, write
 
 
 @pytest.fixture

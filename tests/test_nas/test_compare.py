@@ -3,7 +3,7 @@ import json
 import pytest
 
 from experiments.evaluation.predictions import read_predictions, write_predictions
-from nas.commands import compare
+from nas.workflows import compare
 from search_spaces.errors import InputError
 from tests.test_nas.run_folders import scored_run, search_run
 

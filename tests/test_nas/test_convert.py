@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from nas.interchange import from_nni, from_text, to_nni, to_text
+from nas.oneshot.interchange import from_nni, from_text, to_nni, to_text
 from search_spaces.darts.derivation import DARTS_V2, random_cells
 from search_spaces.genotype import read_genotype
 

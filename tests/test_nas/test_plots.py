@@ -11,14 +11,14 @@ from PIL import Image
 from scipy import stats
 
 from experiments.evaluation.groups import calibration
-from experiments.evaluation.saved import open_run
-from nas.commands import plot
-from nas.plots import plot_bars, plot_run, plot_scatter, plot_series
-from nas.plots.cells import COLUMN, cell_figures, first_and_best
-from nas.plots.importance import importance_figure, importances
-from nas.plots.runs import run_figures
-from nas.plots.study import study_figure
-from nas.plots.style import rendered
+from experiments.runs.saved import open_run
+from nas.reporting.plots import plot_bars, plot_run, plot_scatter, plot_series
+from nas.reporting.plots.cells import COLUMN, cell_figures, first_and_best
+from nas.reporting.plots.importance import importance_figure, importances
+from nas.reporting.plots.runs import run_figures
+from nas.reporting.plots.study import study_figure
+from nas.reporting.plots.style import rendered
+from nas.workflows import plot
 from search_spaces.errors import InputError
 from search_spaces.genotype import Cells
 from tests.test_nas.run_folders import random_cells, random_trials, scored_run, search_run

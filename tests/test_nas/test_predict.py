@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.data.sources import DEMO
-from experiments.settings import Settings
+from experiments.config.settings import Settings
+from experiments.corpus.sources import DEMO
 from nas import api
 from search_spaces.darts.derivation import DARTS_V2
-from search_spaces.genotype import Genotype, Provenance
+from search_spaces.genotype import Genotype
+from search_spaces.provenance import Provenance
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("no_plots")

@@ -9,8 +9,8 @@ from experiments.evaluation.groups import by_sex_and_age
 from experiments.evaluation.intervals import score
 from experiments.evaluation.predictions import read_predictions, write_predictions
 from experiments.evaluation.tables import cell
-from nas.commands import report
-from nas.report import render_report
+from nas.reporting.report import render_report
+from nas.workflows import report
 from search_spaces.errors import InputError
 from tests.test_nas.run_folders import MAIN, scored_run, search_run
 

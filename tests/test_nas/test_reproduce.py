@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from experiments.paper_tables import EXHIBITS
-from experiments.published import published
+from experiments.papers.exhibits import EXHIBITS
+from experiments.papers.published import published
 from experiments.training.trainer import Trainer
 from search_spaces.encoders import pretrained
 from tests import tiny

@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
-from experiments.data.audio import decode
-from experiments.data.corpus import load_corpus
-from experiments.data.dataset import Features
-from experiments.data.options import DataOptions
+from experiments.config.data import DataOptions
+from experiments.corpus.formats.audio import decode
+from experiments.corpus.loading import load_corpus
+from experiments.features.batches import Features
 from search_spaces.genotype import read_genotype
 from search_spaces.model import build_model
 from tests import tiny

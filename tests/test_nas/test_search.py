@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 from filelock import FileLock
 
-from experiments.presets import PRESETS
+from experiments.config.presets import PRESETS
 from experiments.training.trainer import Trainer
-from nas.plan import make_plan
+from nas.study.plan import make_plan
 from search_spaces.genotype import read_genotype
 from tests import tiny
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from experiments.data.sources import DEMO
+from experiments.corpus.sources import DEMO
 from search_spaces.genotype import read_genotype
 from tests import tiny
 

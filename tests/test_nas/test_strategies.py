@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 import torch
 
-from experiments.data.corpus import load_corpus
-from experiments.data.dataset import Features
-from experiments.data.images import image, window_starts
-from experiments.data.options import DataOptions
-from experiments.settings import NNI, OURS, Settings
+from experiments.config.data import DataOptions
+from experiments.config.settings import NNI, OURS, Settings
+from experiments.corpus.loading import load_corpus
+from experiments.features.batches import Features
+from experiments.features.images import image, window_starts
 from experiments.training import checkpoint, trainer
 from experiments.training.runtime import CPU
-from nas.diagnostics import CELLS, agreement, decisiveness
-from nas.supernet import Supernet
+from nas.oneshot.diagnostics import CELLS, agreement, decisiveness
+from nas.oneshot.supernet import Supernet
 from search_spaces.darts.derivation import random_cells
 from search_spaces.genotype import OPERATIONS, Image, read_genotype
 from tests import planted, tiny
@@ -129,7 +129,7 @@ def test_a_one_shot_fusion_search_finds_the_one_layer_that_knows(
         noise = torch.randn(3, 16, generator=torch.Generator().manual_seed(int(recording.id) * 10 + group[0]))
         return noise + torch.tensor([0, 0, 3])[:, None] * recording.label * (group == (2,))
 
-    monkeypatch.setattr("experiments.data.speech_features.pooled", pooled)
+    monkeypatch.setattr("experiments.features.speech_features.pooled", pooled)
     words = ["--data", tiny_manifest, "--speech-model", tiny_speech, "--modalities", "speech", "--trials", 1]
     command("search", "--space", "fusion", "--one-shot", *words, "--set", "training.rate=0.003")
     speech = read_genotype(Path("genotype.json")).architecture.speech

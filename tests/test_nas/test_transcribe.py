@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from experiments.data.make_demo import synthesise
-from experiments.data.options import DataOptions
+from experiments.config.data import DataOptions
+from experiments.corpus.make_demo import synthesise
 from experiments.transcription.recognisers import Whisper
 from experiments.transcription.speech import Word, transcribe
 from experiments.transcription.wer import word_errors, words
-from nas.commands import transcribe as command
+from nas.workflows import transcribe as command
 from search_spaces.errors import InputError
-from tests.test_experiments.data.samples import RATE, edit, fields, load, small_corpus, write, write_audio
+from tests.test_experiments.corpus.samples import RATE, edit, fields, load, small_corpus, write, write_audio
 
 
 @pytest.fixture

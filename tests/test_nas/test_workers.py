@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from experiments.training.trainer import Trainer
-from nas.database import database_at
+from nas.study.database import database_at
 from tests import tiny
 from tests.processes import finish, start, until, workers_of
 

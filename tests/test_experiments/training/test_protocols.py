@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from experiments.data.recording import Recording
-from experiments.data.splits import folds, hold_out
-from experiments.presets import PRESETS, WITHOUT_TEST_SPLIT
-from experiments.sample import Sample
+from experiments.config.presets import PRESETS, WITHOUT_TEST_SPLIT
+from experiments.corpus.recording import Recording
+from experiments.corpus.sample import Sample
+from experiments.corpus.splits import folds, hold_out
 from experiments.training.protocols import Part, plan, predictions
 
 

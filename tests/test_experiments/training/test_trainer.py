@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from experiments.data import speech_features
-from experiments.data.corpus import load_corpus
-from experiments.data.dataset import Features
-from experiments.data.options import DataOptions
-from experiments.presets import PRESETS
-from experiments.settings import Settings
+from experiments.config.data import DataOptions
+from experiments.config.presets import PRESETS
+from experiments.config.settings import Settings
+from experiments.corpus.loading import load_corpus
+from experiments.features import speech_features
+from experiments.features.batches import Features
 from experiments.training import trainer as training
 from experiments.training.runtime import CPU, Runtime
 from experiments.training.trainer import Trainer, rate_factor
 from fusion.operators import OPERATORS
-from nas.strategies import FirstOrder, SecondOrder
+from nas.oneshot.strategies import FirstOrder, SecondOrder
 from search_spaces.darts.derivation import DARTS_V2
 from search_spaces.genotype import Training
 from tests import tiny

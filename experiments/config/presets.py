@@ -1,0 +1,206 @@
+"""Presets: a starting point in a search space. A paper is a preset. Loads without torch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from experiments.config.settings import Settings
+from search_spaces.spaces import Range, Space
+from search_spaces.spec import unknown
+
+
+@dataclass(frozen=True)
+class Preset:
+    space: str
+    ours: dict[str, Any]
+    paper: dict[str, Any] = field(default_factory=dict)  # the values that the paper states
+    dimensions: Space = field(default_factory=dict)  # in place of the space's own
+
+    @property
+    def settings(self) -> Settings:
+        return Settings().changed(self.ours | self.paper)
+
+
+_DARTS = {
+    "search.trials": 20,
+    "search.epochs": 30,
+    "search.strategy": "drnas",
+    "search.alpha_rate": 2e-2,
+    "search.warmup": 0.25,
+    "search.beta_decay": 1,
+    "search.most_skips": 2,
+    "search.redraw": True,
+    "search.rank": "derived",
+    "speech.depth": 4,
+    "text.pooling": "cls",
+    "head.speech_weight": 1.0,
+    "training.epochs": 100,
+    "training.rate": 3e-3,
+    "training.settle": 0.5,
+    "training.keep": "mean",
+    "training.augment": True,
+    "training.protocol": "average",
+    "training.folds": 3,
+}
+_DARTS_SPACE: Space = {"head.speech_weight": (1.0, 0.0)}
+_DEMO = {
+    "search.trials": 5,
+    "search.epochs": 20,
+    "search.alpha_rate": 4e-2,
+    "search.warmup": 0,  # its alphas have only 40 steps in which to move
+    "search.beta_decay": 0,
+    "training.epochs": 40,
+    "training.protocol": "holdout",
+    "training.folds": 5,
+}
+_DEMO_SPACE: Space = {**_DARTS_SPACE, "speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
+_DEMO_ENCODER = "facebook/wav2vec2-base-960h"
+_JOINT = {"ssl_branch": "beside", "ssl.layer_mix": "single", "search.one_shot": True}
+_FUSION = {
+    "speech.kind": "ssl",
+    "speech.projection": 0,
+    "text.projection": 0,
+    "text.pooling": "mean",
+    "fusion.operator": "gmu",
+    "training.rate": 3e-4,
+    "training.weight_decay": 1e-2,
+    "training.epochs": 20,
+    "training.patience": 4,
+    "training.protocol": "average",
+    "search.trials": 50,
+    "search.rank": "derived",
+}
+# What the papers' silence most likely means: no standardising, no windows, and the recordings as distributed.
+_PLAIN = {"text.standardize": False, "text.overflow": "truncate", "data.audio": "whole"}
+
+PRESETS: dict[str, Preset] = {
+    "darts-practical": Preset("darts_speech", _DARTS, dimensions=_DARTS_SPACE),
+    "darts-demo": Preset("darts_speech", _DARTS | _DEMO, dimensions=_DEMO_SPACE),
+    "fusion-practical": Preset("fusion", _FUSION),
+    "fusion-demo": Preset("fusion", _FUSION | {"speech.model": _DEMO_ENCODER, "search.trials": 20}),
+    "joint-practical": Preset("joint", _DARTS | _JOINT, dimensions=_DARTS_SPACE),
+    "joint-demo": Preset("joint", _DARTS | _DEMO | _JOINT | {"ssl.model": _DEMO_ENCODER}, dimensions=_DEMO_SPACE),
+    "darts-bert": Preset(
+        "darts_speech",
+        paper={
+            "speech.depth": 8,
+            "speech.projection": 64,
+            "speech.image.bands": 224,
+            "speech.image.hop": 1024,
+            "speech.image.size": 224,
+            "text.model": "google-bert/bert-base-uncased",
+            "text.tuned_layers": "all",
+            "text.pooling": "cls",
+            "text.projection": 64,
+            "text.max_tokens": 512,
+            "text.overflow": "truncate",
+            "fusion.operator": "block",
+            "fusion.out": 16,
+            "training.batch_size": 8,
+            "training.epochs": 50,
+            "training.seeds": 5,
+            "search.epochs": 50,
+            "search.settle": 0,
+            "search.sampler": "random",
+        },
+        ours={
+            **_PLAIN,
+            "speech.channels": 16,
+            "speech.image.n_fft": 2048,
+            "fusion.width": 32,
+            "training.rate": 1e-3,
+            "training.text_rate": 2e-5,
+            "training.weight_decay": 3e-4,
+            "training.schedule": "cosine",
+            "training.valid_fraction": 0.2,
+            "search.trials": 20,
+            "search.strategy": "darts",
+            "search.alpha_rate": 1e-2,
+        },
+        dimensions={"speech.depth": (4, 8, 12, 16, 20, 24, 28, 30)},
+    ),
+    "hubert-mine": Preset(
+        "fusion",
+        paper={
+            "speech.kind": "ssl",
+            "speech.chunk_seconds": 10,
+            "speech.tuned_layers": "all",
+            "speech.layer_mix": "last",
+            "speech.last_layers": 2,
+            "speech.pooling": "attentive",
+            "text.tuned_layers": "all",
+            "text.pooling": "cls",
+            "fusion.operator": "at_fusion",
+            "fusion.mine_weight": 0.25,
+            "head.width": 0,
+            "training.batch_size": 8,
+            "training.patience": 8,
+            "training.schedule": "step",
+            "training.step_epochs": 4,
+            "training.step_factor": 0.1,
+            "training.protocol": "holdout",
+            "training.valid_fraction": 0.35,
+            "training.seeds": 5,
+        },
+        ours={
+            **_PLAIN,
+            "speech.model": "facebook/hubert-base-ls960",
+            "speech.standardize": False,
+            "speech.attention_width": 32,
+            "speech.projection": 0,
+            "text.model": "google-bert/bert-base-uncased",
+            "text.projection": 0,
+            "fusion.width": 128,
+            "training.epochs": 30,
+            "training.rate": 1e-3,
+            "training.speech_rate": 2e-5,
+            "training.text_rate": 2e-5,
+            "training.weight_decay": 3e-4,
+        },
+    ),
+    "tsac-att": Preset(
+        "fusion",
+        paper={
+            "speech.kind": "ssl",
+            "speech.model": "facebook/wav2vec2-large-960h-lv60-self",
+            "speech.layer_mix": "tsac",
+            "speech.pooling": "mean",
+            "speech.projection": 0,
+            "text.tuned_layers": "all",
+            "text.pooling": "mean",
+            "text.projection": 0,
+            "text.max_tokens": 256,
+            "fusion.operator": "cross_attention",
+            "fusion.width": 512,
+            "fusion.out": 256,
+            "training.batch_size": 4,
+            "training.epochs": 8,
+            "training.protocol": "vote",
+            "training.folds": 9,
+        },
+        ours={
+            **_PLAIN,
+            "speech.tuned_layers": 0,
+            "speech.chunk_seconds": 10,
+            "speech.standardize": False,
+            "text.model": "google-bert/bert-base-uncased",
+            "training.seeds": 1,
+            "training.schedule": "constant",
+            "training.rate": 1e-4,
+            "training.text_rate": 2e-5,
+            "training.weight_decay": 3e-4,
+        },
+    ),
+}
+
+# TSAC-ATT votes where a corpus has a test split, and cross-validates where it has none.
+WITHOUT_TEST_SPLIT = {"tsac-att": {"training.protocol": "kfold", "training.folds": 10}}
+
+
+def preset_named(name: str) -> Preset:
+    if name not in PRESETS:
+        raise unknown("preset", name, list(PRESETS))
+    return PRESETS[name]
+
+
+def default_preset(space: str, demo: bool) -> str:
+    return f"{space.partition('_')[0]}-{'demo' if demo else 'practical'}"

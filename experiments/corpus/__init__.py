@@ -1,0 +1,1 @@
+"""Reading a corpus from disk into checked recordings, and dividing its speakers."""

@@ -1,0 +1,99 @@
+"""From rows to recordings: read the files that a listing names, and decide what a model hears."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from experiments.config.data import DataOptions
+from experiments.corpus.formats.marks import Turn, complement, interviewer_spans, length, read_segmentation
+from experiments.corpus.formats.transcripts import joined, read_transcript
+from experiments.corpus.listing import Listing, some
+from experiments.corpus.recording import Recording, Row
+from experiments.corpus.survey import Sound, survey
+from experiments.features import cache
+from search_spaces.errors import InputError
+
+LEAST_KEPT = 0.05  # of a recording; marks that leave less have given the participant's turns to the interviewer
+OVERRUN = 1.0  # seconds that time marks may run past the audio without a warning
+
+
+def read_contents(
+    listing: Listing, options: DataOptions, *, audio: bool, text: bool
+) -> tuple[list[Recording], dict[str, np.ndarray]]:
+    """The recordings, and their fingerprints by digest. A fault is a problem if its file is needed, else a note."""
+    sounds = survey(row.audio for row in listing.rows if row.audio)
+    cutting = audio and options.audio != "whole"
+    recordings, coded = [], False
+
+    def report(error: InputError, needed: bool) -> None:
+        (listing.problems if needed else listing.notes).append(str(error) if needed else f"Not used here: {error}")
+
+    for row in listing.rows:
+        found: dict[str, Any] = {}
+        turns: list[Turn] = []
+        try:
+            if row.transcript:
+                turns = read_transcript(row.transcript, options.participant)
+                coded |= len(turns) > 1 or row.transcript.suffix.lower() == ".cha"
+                found = {"text": joined(turns, participant=True), "interviewer_text": joined(turns, participant=False)}
+                if found["text"] is None:
+                    raise InputError(f"{row.transcript}: the transcript holds no words of the participant")
+                found["digest"] = cache.digest(found["text"])
+        except InputError as error:
+            coded = True
+            report(error, text)
+        sound = sounds[row.audio] if row.audio else None
+        if isinstance(sound, InputError):
+            report(sound, audio)
+        elif sound:
+            found |= {"digest": sound.digest, "seconds": sound.seconds}
+            try:
+                turns = read_segmentation(row.segmentation, options.participant) if row.segmentation else turns
+                found["interviewer"] = _marks(row, turns, sound.seconds, listing)
+            except InputError as error:
+                report(error, cutting)
+        recordings.append(Recording(**vars(row), **found))
+    if options.participant and not (coded or any(row.segmentation for row in listing.rows)):
+        listing.problems.append("data.participant does not apply: no transcript or segmentation names its speakers")
+    return recordings, {sound.digest: sound.peaks for sound in sounds.values() if isinstance(sound, Sound)}
+
+
+def cut(
+    recordings: list[Recording], options: DataOptions, notes: list[str]
+) -> tuple[list[Recording], Literal["marked", "whole"]]:
+    """Set ``keep``, and say which rule was followed. The test rows have no say in it."""
+    heard = [one for one in recordings if one.seconds is not None]
+    unmarked = [one for one in heard if one.interviewer is None]
+    if options.audio == "whole" or not heard:
+        return recordings, "whole"
+    if len(unmarked) == len(heard):
+        notes.append("No recording has time marks, so models hear whole recordings, with any interviewer.")
+        return recordings, "marked" if options.audio == "marked" else "whole"
+    if unmarked:
+        lack = f"Only some recordings have time marks: {len(unmarked)} of {len(heard)} have none"
+        lack += f" ({some(one.id for one in unmarked)})."
+        if options.audio == "participant" and any(one.split != "test" for one in unmarked):
+            notes.append(
+                f"{lack} Cutting the interviewer out of some alone can leak the label, so models hear whole "
+                "recordings. --set data.audio=marked cuts wherever there are marks."
+            )
+            return recordings, "whole"
+        notes.append(f"{lack} They keep their interviewer and the others do not, which can leak the label.")
+    return [
+        replace(one, keep=complement(one.interviewer, one.seconds)) if one.interviewer and one.seconds else one
+        for one in recordings
+    ], "marked"
+
+
+def _marks(row: Row, turns: list[Turn], seconds: float, listing: Listing) -> tuple[tuple[float, float], ...] | None:
+    spans = interviewer_spans(turns, seconds)
+    if spans is None:
+        return None
+    source, last = row.segmentation or row.transcript, max(end for turn in turns for _, end in turn.spans)
+    if last > seconds + OVERRUN:
+        listing.notes.append(f"{source}: the time marks run to {last:.1f} s, but the audio ends at {seconds:.1f} s.")
+    if seconds - length(spans) < LEAST_KEPT * seconds:
+        listing.notes.append(f"{source}: the time marks leave the participant next to nothing, and are not used.")
+        return None
+    return spans

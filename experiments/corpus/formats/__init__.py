@@ -1,0 +1,1 @@
+"""Readers for the files that a corpus holds: audio, transcripts and tables."""

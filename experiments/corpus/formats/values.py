@@ -1,0 +1,44 @@
+"""The values in a table's cells. A blank is None, and what cannot be read is an error."""
+
+import math
+import re
+from typing import Literal, TypeVar
+
+from experiments.corpus.formats.tables import key
+from search_spaces.errors import InputError
+
+BLANKS = {"", "na", "nan", "none", "null", "unknown", "missing"}  # as ``key`` spells them: N/A, ? and - too
+SEXES: dict[str, Literal["f", "m"] | None] = {
+    **dict.fromkeys(("f", "female", "woman", "w"), "f"),
+    **dict.fromkeys(("m", "male", "man"), "m"),
+    **dict.fromkeys(("other", "x", "nonbinary", "diverse", "prefernottosay")),
+}
+SPLITS: dict[str, Literal["train", "test"] | None] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+T = TypeVar("T")
+
+
+def number(cell: str, what: str) -> float | None:
+    """Ages, scores and times have no thousands, so a comma is a decimal comma."""
+    if key(cell) in BLANKS:
+        return None
+    text = cell.replace(",", ".").replace("\u2212", "-")
+    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) or not math.isfinite(float(text)):
+        raise InputError(f"the {what} {cell[:40]!r} is not a number")
+    return float(text)
+
+
+def choice(cell: str, what: str, known: dict[str, T | None]) -> T | None:
+    if key(cell) in BLANKS:
+        return None
+    if key(cell) not in known:
+        raise InputError(f"the {what} {cell[:40]!r} is none of {', '.join(known)}")
+    return known[key(cell)]
+
+
+def group(cell: str) -> str | None:
+    """A label. A column of numbers with a gap in it is often saved as 1.0 and 0.0."""
+    return None if key(cell) in BLANKS else re.sub(r"^(\d)[.,]0+$", r"\1", cell)

@@ -1,0 +1,90 @@
+"""Load a corpus: list it, read its files and check the whole. Loads without torch."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from experiments.config.data import DataOptions
+from experiments.corpus.contents import cut, read_contents
+from experiments.corpus.formats.reading import folded
+from experiments.corpus.leaks.copies import separate
+from experiments.corpus.listing import Listing, some
+from experiments.corpus.recording import Recording
+from experiments.corpus.sources import DEMO_NAME, list_corpus
+
+
+@dataclass(frozen=True)
+class LoadedCorpus:
+    recordings: tuple[Recording, ...]
+    name: str
+    layout: str | None = None
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    audio: Literal["marked", "whole"] = "whole"  # the data.audio that treats new recordings as these were treated
+
+    @property
+    def origin(self) -> str | None:
+        """What a manifest written from this corpus gives in its ``corpus`` column."""
+        return self.name if self.layout or self.synthetic else None
+
+
+def load_corpus(
+    path: Path | None, options: DataOptions, *, audio: bool, text: bool, labels: bool = True
+) -> LoadedCorpus:
+    """Load a manifest, a corpus folder, one file or, for None, the demo. One error lists every problem.
+
+    With ``audio`` or ``text`` every row must have it, and with ``labels`` every training row needs a label or a score.
+    """
+    listing = list_corpus(path, options)
+    corpus = examine(listing, options, audio=audio, text=text, labels=labels)
+    listing.refuse()
+    return corpus
+
+
+def examine(
+    listing: Listing, options: DataOptions, *, audio: bool, text: bool, labels: bool, every: bool = True
+) -> LoadedCorpus:
+    """Read all that can be read, and add what is wrong to ``listing.problems``.
+
+    Unless ``every``, a row may lack the audio or the transcript.
+    """
+    _check_rows(listing, labels)
+    _check_needs(listing, audio and every, text and every)
+    recordings, prints = read_contents(listing, options, audio=audio, text=text)
+    recordings = separate(recordings, prints if options.duplicates == "sound" else {}, listing)
+    recordings, rule = cut(recordings, options, listing.notes if audio else [])
+    listing.problems[:] = dict.fromkeys(listing.problems)
+    notes = tuple(dict.fromkeys(listing.notes))
+    return LoadedCorpus(tuple(recordings), listing.name, listing.layout, listing.name == DEMO_NAME, notes, rule)
+
+
+def _check_rows(listing: Listing, labels: bool) -> None:
+    rows, name = listing.rows, listing.source
+    if not rows and not listing.problems:
+        listing.problems.append(f"{name}: there are no recordings")
+    counts = Counter(folded(row.id) for row in rows)
+    if twice := dict.fromkeys(row.id for row in rows if counts[folded(row.id)] > 1):
+        listing.problems.append(f"{name}: duplicate id: more than one recording is called {some(twice)}")
+    if 0 < len(unsplit := [row.id for row in rows if row.split is None]) < len(rows):
+        listing.problems.append(f"{name}: the split must be train or test in every row or in none: see {some(unsplit)}")
+    if not labels:
+        return
+    unlabelled = [row for row in rows if row.group is None]
+    if blank := [row.id for row in unlabelled if row.split != "test" and row.score is None]:
+        listing.problems.append(f"{name}: a training row needs a label or a score, and there is none for {some(blank)}")
+    if blind := [row.id for row in unlabelled if row.split == "test" and row.score is None]:
+        listing.notes.append(f"No label for {len(blind)} test recordings ({some(blind, 3)}): they cannot be scored.")
+
+
+def _check_needs(listing: Listing, audio: bool, text: bool) -> None:
+    if audio and (mute := [row.id for row in listing.rows if row.audio is None]):
+        listing.problems.append(
+            f"{listing.source}: there is no audio for {some(mute)}. {listing.audio_advice}, leave them out with "
+            "--set data.exclude=IDS, or use --modalities text."
+        )
+    if text and (unwritten := [row.id for row in listing.rows if row.transcript is None]):
+        listing.problems.append(
+            f"{listing.source}: there is no transcript for {some(unwritten)}. Make transcripts with "
+            "`dementia-nas transcribe`, or use --modalities speech."
+        )

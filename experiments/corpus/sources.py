@@ -1,0 +1,88 @@
+"""From the path that a user gives to a listing: a manifest, a known layout, a plain folder or one file."""
+
+import os
+from pathlib import Path
+
+from experiments.config.data import DataOptions
+from experiments.corpus.cohort import select
+from experiments.corpus.formats import audio, transcripts
+from experiments.corpus.layouts import LAYOUTS
+from experiments.corpus.layouts.folders import read_folders
+from experiments.corpus.layouts.layout import Layout
+from experiments.corpus.layouts.tree import Tree
+from experiments.corpus.listing import Listing, some
+from experiments.corpus.manifest import read_manifest
+from experiments.corpus.recording import Row
+from search_spaces.errors import InputError
+
+DEMO = Path(__file__).parent / "demo" / "manifest.csv"
+DEMO_NAME = "synthetic demo"
+MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
+LAYOUT_OPTIONS = ("task", "labels", "media", "transcripts")
+
+
+def list_corpus(path: Path | None, options: DataOptions) -> Listing:
+    path = Path(os.path.abspath(path or DEMO))
+    if not os.path.exists(path):
+        raise InputError(f"{path}: there is no such file or folder")
+    if path.is_dir():
+        manifests = sorted(file for file in path.glob("*") if file.name.lower() in MANIFESTS)
+        if len(manifests) > 1:
+            raise InputError(f"{path} holds {some(file.name for file in manifests)}. Name the one to read.")
+        if not manifests:
+            return _list_folder(path, options)
+        path = manifests[0]
+    if path.suffix.lower() in (".zip", ".tar", ".tgz", ".gz", ".7z"):
+        raise InputError(f"{path}: unpack the archive, and name its folder")
+    _check_options(options, path.name)
+    if path.suffix.lower() in audio.SUFFIXES:
+        listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, audio=path)])
+    elif path.suffix.lower() == ".cha":
+        listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, transcript=path)])
+    else:
+        known = [layout.name for layout in LAYOUTS]
+        listing = read_manifest(path, [*known, DEMO_NAME])
+        listing.layout = listing.name if listing.name in known else None
+        if path.resolve() == DEMO.resolve():
+            listing.name = DEMO_NAME
+    select(listing, options)
+    return listing
+
+
+def _list_folder(path: Path, options: DataOptions) -> Listing:
+    tree = Tree(path)
+    layouts = [layout for layout in LAYOUTS if tree.find(layout.signature)]
+    if len(layouts) > 1:
+        raise InputError(
+            f"{path} holds {' and '.join(layout.name for layout in layouts)}. Name the folder of one. To combine them, "
+            "write each out with `dementia-nas check FOLDER --manifest FILE` and join the tables."
+        )
+    if layouts:
+        return _list_layout(layouts[0], tree, options)
+    _check_options(options, "a plain folder")
+    listing = Listing(path, path.name)
+    read_folders(tree, options, listing)
+    if not listing.rows:
+        raise InputError(
+            f"{path}: found no manifest.csv, no known corpus ({', '.join(layout.name for layout in LAYOUTS)}) "
+            f"and no audio or transcripts ({', '.join(audio.SUFFIXES[:6] + transcripts.SUFFIXES)})"
+        )
+    select(listing, options)
+    return listing
+
+
+def _list_layout(layout: Layout, tree: Tree, options: DataOptions) -> Listing:
+    _check_options(options, layout.name, layout.options)
+    listing = Listing(tree.root, layout.name, layout.name)
+    layout.read(tree, options, listing)
+    used = {row.audio.stem for row in listing.rows if row.audio}
+    if unused := [file.relative_to(tree.root) for file in tree.audio() if file.stem not in used]:
+        listing.notes.append(f"Left out {len(unused)} audio files of other tasks or parts: {some(unused, 3)}")
+    select(listing, options, layout.cases)
+    listing.notes += layout.compare(listing.rows, options)
+    return listing
+
+
+def _check_options(options: DataOptions, source: str, allowed: tuple[str, ...] = ()) -> None:
+    if idle := [f"data.{name}" for name in options.changed(*LAYOUT_OPTIONS) if name not in allowed]:
+        raise InputError(f"{', '.join(idle)} does not apply to {source}")

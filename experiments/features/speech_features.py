@@ -1,0 +1,129 @@
+"""What a frozen speech encoder makes of recordings. Each goes through it once; everything else reads the cache."""
+
+import shutil
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from experiments.console import progress, say
+from experiments.corpus.formats.audio import waveform
+from experiments.corpus.recording import SAMPLE_RATE, Recording
+from experiments.features import cache
+from experiments.files import atomic, lock_of, sweep
+from fusion.pooling import pool
+from search_spaces.encoders import pretrained
+from search_spaces.encoders.speech_stack import OPTION, SpeechStack, speech_config, window
+from search_spaces.errors import InputError
+from search_spaces.genotype import SslSpeech
+
+VERSION = 1  # of the cached numbers
+SHORTEST_TAIL = 0.1  # of a chunk. A shorter end joins the chunk before, as it would otherwise count as much.
+
+
+def chunks_of(recording: Recording, spec: SslSpeech) -> list[Tensor]:
+    samples, size = torch.from_numpy(waveform(recording)), round(spec.chunk_seconds * SAMPLE_RATE)
+    return list(samples.tensor_split(list(range(size, len(samples) - round(SHORTEST_TAIL * size) + 1, size))))
+
+
+def heard_seconds(recording: Recording) -> float:
+    return sum(end - start for start, end in recording.keep) if recording.keep else recording.seconds or 0.0
+
+
+def _entry(kind: str, recording: Recording, spec: SslSpeech, *more: object) -> Path:
+    model = pretrained.revision(spec.model, OPTION)
+    return cache.entry(kind, VERSION, recording.digest, recording.keep, model, spec.chunk_seconds, *more)
+
+
+def fill(recordings: Sequence[Recording], spec: SslSpeech, device: torch.device) -> None:
+    """Cache every state of each recording that lacks them, as float16 [states, frames, width]."""
+    entries = {_entry("frames", recording, spec): recording for recording in recordings}
+    if not all(path.exists() for path in entries):
+        with lock_of(folder := next(iter(entries)).parent):  # other workers wait, and then find the work done
+            sweep(folder, shared=False)
+            if missing := {path: recording for path, recording in entries.items() if not path.exists()}:
+                _encode(missing, spec, device)
+
+
+def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.device) -> None:
+    config, seconds = speech_config(spec.model), sum(map(heard_seconds, missing.values()))
+    size, hop = window(config)
+    needed = seconds * SAMPLE_RATE / hop * (config.num_hidden_layers + 1) * config.hidden_size * 2
+    free = shutil.disk_usage(cache.root()).free
+    plan = f"Caching {spec.model} for {len(missing)} recordings needs {needed / 1e9:.2f} GB of disk in {cache.root()}"
+    if needed > free:
+        raise InputError(f"{plan}, and {free / 1e9:.2f} GB are free. Set DEMENTIA_NAS_CACHE to a larger disk.")
+    say(f"{plan} ({free / 1e9:.0f} GB free).")
+    stack = SpeechStack(spec.model).eval().to(device)
+
+    def encode(chunk: Tensor) -> np.ndarray:
+        with torch.inference_mode():
+            states = torch.stack([state.half() for state in stack(chunk.to(device))])
+        if not all(extreme.isfinite() for extreme in states.aminmax()):
+            raise pretrained.failure(spec.model, OPTION, "its states overflow the cache's 16-bit floats")
+        return states.cpu().numpy()
+
+    # On a CPU, a chunk a core beats all cores on one chunk, and the features do not depend on the core count.
+    threads = torch.get_num_threads()
+    workers = threads if device.type == "cpu" else 1
+    pending: deque[tuple[Path, Recording, list[int], deque[Future[np.ndarray]]]] = deque()
+
+    def write() -> None:
+        path, recording, lengths, futures = pending.popleft()
+        shape = config.num_hidden_layers + 1, sum(lengths), config.hidden_size
+        with atomic(path) as partial, partial.open("wb") as file:
+            # Plain writes and not a map, through which a full disk would kill the process.
+            np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
+            origin, done = file.tell(), 0
+            for length in lengths:
+                for layer, frames in enumerate(futures.popleft().result()):
+                    file.seek(origin + (layer * shape[1] + done) * shape[2] * 2)
+                    file.write(frames.data)
+                done += length
+                advance(heard_seconds(recording) * length / shape[1])
+            cache.save(_entry("lengths", recording, spec), np.array(lengths))
+
+    executor = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        with progress("Speech encoder", seconds) as advance:
+            for path, recording in missing.items():
+                chunks = chunks_of(recording, spec)
+                lengths = [max(len(chunk) - size, 0) // hop + 1 for chunk in chunks]
+                pending.append((path, recording, lengths, deque(executor.submit(encode, chunk) for chunk in chunks)))
+                while len(pending) > 1 and sum(len(job[2]) for job in pending) - len(pending[0][2]) >= workers:
+                    write()
+            while pending:
+                write()
+    finally:
+        executor.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def cached_chunks(recording: Recording, spec: SslSpeech) -> Sequence[Tensor]:
+    """Each chunk's states, mapped from the cache: float16 [states, frames, width]."""
+    states = torch.from_numpy(cache.load(_entry("frames", recording, spec)))
+    return states.split(cache.load(_entry("lengths", recording, spec)).tolist(), 1)
+
+
+def frames(recording: Recording, spec: SslSpeech, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
+    """For each cached chunk, the sum of each group of states: float32 [groups, frames, width]."""
+    for chunk in cached_chunks(recording, spec):
+        sums = torch.empty(len(groups), *chunk.shape[1:])
+        for total, (first, *rest) in zip(sums, groups, strict=True):
+            total.copy_(chunk[first])
+            for layer in rest:
+                total += chunk[layer]
+        yield sums
+
+
+def pooled(recording: Recording, spec: SslSpeech, group: Sequence[int]) -> Tensor:
+    """The mean, deviation and maximum of a group's sum, each averaged over the chunks: [3, width]."""
+    path = _entry("pooled", recording, spec, list(group))
+    if not path.exists():
+        rows = [torch.cat([pool([x], "statistics"), pool([x], "max")]) for (x,) in frames(recording, spec, [group])]
+        cache.save(path, torch.stack(rows).mean(0).view(3, -1).numpy())
+    return torch.from_numpy(np.load(path))

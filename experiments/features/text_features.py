@@ -1,0 +1,38 @@
+"""What the frozen layers of a text encoder make of transcripts, cached."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from experiments.console import progress
+from experiments.features import cache
+from search_spaces.encoders import pretrained
+from search_spaces.encoders.text import OPTION, Tokens, tokenize
+from search_spaces.genotype import Text
+
+VERSION = 1  # of the cached numbers
+
+
+def states(texts: Sequence[str], spec: Text, layer: int, device: torch.device) -> list[Path]:
+    """For each text, the cache entry of its states [tokens, width] after ``layer`` layers. ``read`` opens one."""
+    key = VERSION, pretrained.revision(spec.model, OPTION), spec.max_tokens, spec.overflow, layer
+    paths = [cache.entry("text", *key, text) for text in texts]
+    if missing := {path: text for path, text in zip(paths, texts, strict=True) if not path.exists()}:
+        model = pretrained.encoder(spec.model, OPTION).eval().to(device)
+        top = layer == model.config.num_hidden_layers
+        with progress("Text encoder", len(missing)) as advance, torch.inference_mode():
+            for path, text in missing.items():
+                ids, lengths = tokenize(spec, text)
+                outputs = [
+                    model(window[None].to(device), output_hidden_states=not top) for window in ids.split(lengths)
+                ]
+                windows = [(out.last_hidden_state if top else out.hidden_states[layer])[0] for out in outputs]
+                cache.save(path.with_suffix(".lengths.npy"), torch.tensor(lengths).numpy())
+                cache.save(path, torch.cat(windows).cpu().numpy())
+                advance(1)
+    return paths
+
+
+def read(path: Path) -> Tokens:
+    return Tokens(torch.from_numpy(cache.load(path)), cache.load(path.with_suffix(".lengths.npy")).tolist())

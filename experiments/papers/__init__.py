@@ -1,0 +1,1 @@
+"""The three papers' tables: how to run each row, and the figures that were published."""

@@ -1,0 +1,383 @@
+"""The command line. A command imports what it needs only when it runs, so that help and refusals come at once."""
+
+import errno
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from nas.cli.options import (
+    Config,
+    CorpusPath,
+    Data,
+    Device,
+    Epochs,
+    Extras,
+    Json,
+    Modalities,
+    Moved,
+    OneShot,
+    Out,
+    Preset,
+    Recogniser,
+    Run,
+    Sampler,
+    Seed,
+    Seeds,
+    Segmentation,
+    Set,
+    Slurm,
+    SlurmOptions,
+    Space,
+    SpeechModel,
+    Strategy,
+    TaskName,
+    TextModel,
+    Transcript,
+    Trials,
+    Workers,
+    changes_of,
+    compute_of,
+    data_settings_of,
+    model_of,
+    pairs_of,
+    plan_of,
+)
+from search_spaces.errors import InputError
+
+app = typer.Typer(
+    help="Search for neural architectures that detect dementia from speech and transcripts.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they print local variables, which may be transcripts
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def plug_in(
+    plugin: Annotated[
+        list[Path] | None,
+        Option(envvar="DEMENTIA_NAS_PLUGINS", help="A Python file that adds operations or corpora. May be repeated."),
+    ] = None,
+) -> None:
+    import runpy
+
+    for path in plugin or []:
+        if not path.is_file():
+            raise InputError(f"--plugin {path}: there is no such file")
+        runpy.run_path(str(path))
+
+
+@app.command()
+def search(
+    space: Space = None,
+    data: Data = None,
+    out: Out = None,
+    trials: Trials = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    modalities: Modalities = None,
+    task: TaskName = None,
+    strategy: Strategy = None,
+    one_shot: OneShot = None,
+    sampler: Sampler = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    preset: Preset = None,
+    config: Config = None,
+    set_: Set = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+    workers: Workers = None,
+    slurm: Slurm = False,
+    slurm_option: SlurmOptions = None,
+    storage: Annotated[str | None, Option(metavar="URL", help="A PostgreSQL database that machines share.")] = None,
+) -> None:
+    """Search a space and export the winner's genotype. The same command again resumes."""
+    plan, compute = plan_of(locals()), compute_of(locals())
+    from nas.study.database import database_at
+    from nas.workflows.search import run
+
+    run(plan, data, out, compute, None if storage is None else database_at(storage), hand_over=out is None)
+
+
+@app.command()
+def retrain(
+    genotype: Annotated[Path, Argument(help="A genotype.json.")],
+    data: Annotated[Path | None, Option(help="A manifest or a corpus folder. Without it, the search's.")] = None,
+    out: Out = None,
+    seeds: Seeds = None,
+    epochs: Epochs = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    set_: Set = None,
+    baselines: Annotated[
+        str | None, Option(help="More baselines: all, or some of probe,bert,timm,darts_v2,random_cells.")
+    ] = None,
+    baseline_model: Annotated[
+        list[str] | None, Option(metavar="NAME=ID", help="The model of probe, bert or timm.")
+    ] = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+    workers: Workers = None,
+    slurm: Slurm = False,
+    slurm_option: SlurmOptions = None,
+) -> None:
+    """Train a genotype from fresh weights, and score it on the test speakers."""
+    changes = changes_of(locals()) | ({"training.epochs": epochs} if epochs else {})
+    compute = compute_of(locals())
+    from experiments.evaluation.baselines import chosen_baselines
+    from search_spaces.genotype import read_genotype
+    from search_spaces.spec import unknown
+
+    names, models = chosen_baselines(baselines), pairs_of("--baseline-model", baseline_model)
+    for name in models.keys() - (takers := {"probe", "bert", "timm"}):
+        raise unknown("baseline with a model", name, sorted(takers))
+    found = read_genotype(genotype)
+    from nas.workflows.retrain import run
+
+    run(genotype, found, data, out, changes, names, models, compute)
+
+
+@app.command()
+def evaluate(
+    space: Space = None,
+    data: Data = None,
+    out: Out = None,
+    folds: Annotated[int, Option(min=2, help="Outer folds.")] = 5,
+    repeats: Annotated[int, Option(min=1, help="Repeats, each with other folds.")] = 2,
+    all_speakers: Annotated[bool, Option("--all-speakers", help="Include the corpus's own test speakers.")] = False,
+    trials: Trials = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    modalities: Modalities = None,
+    task: TaskName = None,
+    strategy: Strategy = None,
+    one_shot: OneShot = None,
+    sampler: Sampler = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    preset: Preset = None,
+    config: Config = None,
+    set_: Set = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+    workers: Workers = None,
+    slurm: Slurm = False,
+    slurm_option: SlurmOptions = None,
+) -> None:
+    """Score a whole search by repeated, speaker-grouped, nested cross-validation."""
+    plan, compute = plan_of(locals()), compute_of(locals())
+    from nas.workflows.evaluate import run
+
+    run(plan, data, out, folds=folds, repeats=repeats, all_speakers=all_speakers, compute=compute)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[Literal["darts-bert", "hubert-mine", "tsac-att"], Argument(help="The paper.")],
+    table: Annotated[
+        list[str] | None, Option(help="A table (3, III) or figure (fig3). May be repeated. Without it, all.")
+    ] = None,
+    data: Data = None,
+    out: Out = None,
+    seeds: Seeds = None,
+    epochs: Epochs = None,
+    trials: Annotated[int | None, Option(min=1, help="Trials in each row's search for cells. Without it, one.")] = None,
+    seed: Seed = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    frozen: Annotated[bool, Option("--frozen", help="Freeze the encoders, and standardise what they give.")] = False,
+    transcripts: Annotated[
+        list[str] | None, Option(metavar="w2v|classic=MANIFEST", help="A recogniser's transcripts.")
+    ] = None,
+    set_: Set = None,
+    device: Device = "auto",
+    gpu_extra: Extras = None,
+    workers: Workers = None,
+) -> None:
+    """Run a paper's tables and figures, and print ours beside the published rows."""
+    changes, compute = changes_of(locals()), compute_of(locals())
+    from nas.workflows.reproduction.job import make_job
+
+    sources = {name: Path(path) for name, path in pairs_of("--transcripts", transcripts).items()}
+    job = make_job(paper, table or [], changes, epochs, frozen, sources)
+    from nas.workflows.reproduce import run
+
+    run(job, data, out, compute)
+
+
+@app.command()
+def controls(data: Data = None, task: TaskName = None, set_: Set = None, as_json: Json = False) -> None:
+    """Score what should not predict the label: length, age and sex, silence, the interviewer, shuffled labels."""
+    settings = data_settings_of(locals())
+    from nas.workflows.controls import run
+
+    run(data, settings, as_json=as_json)
+
+
+@app.command()
+def check(
+    path: CorpusPath = None,
+    as_json: Json = False,
+    manifest: Annotated[Path | None, Option(help="Write what was read as a manifest, to edit.")] = None,
+    text_model: Annotated[str, Option(help="The model whose tokens are counted.")] = "google-bert/bert-base-uncased",
+    set_: Set = None,
+) -> None:
+    """Say what is read from a corpus, and list every problem in it."""
+    options = data_settings_of({"set_": set_}).data
+    from nas.workflows.check import run
+
+    run(path, options, as_json=as_json, manifest=manifest, text_model=text_model)
+
+
+@app.command()
+def transcribe(
+    path: CorpusPath = None,
+    data: Annotated[Path | None, Option(help="The same as PATH.")] = None,
+    out: Annotated[Path | None, Option(help="The folder for the transcripts and the new manifest.")] = None,
+    model: Annotated[
+        str, Option("--model", "--speech-model", help="A Whisper or wav2vec 2.0 CTC model.")
+    ] = "openai/whisper-small",
+    language: Annotated[str | None, Option(help="Whisper's language, such as en. Without it, detected.")] = None,
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Transcribe a corpus on this machine, with its pauses marked, and write a new manifest."""
+    if path and data:
+        raise InputError("name the corpus once: as PATH or with --data")
+    options = data_settings_of({"set_": set_}).data
+    from nas.workflows.transcribe import run
+
+    run(path or data, options, out=out, model=model, language=language, device=device)
+
+
+@app.command()
+def compare(first: Path, second: Path, as_json: Json = False) -> None:
+    """The paired difference between two scored runs, with its interval and test."""
+    from nas.workflows.compare import run
+
+    run(first, second, as_json=as_json)
+
+
+@app.command()
+def report(folder: Path, out: Annotated[Path | None, Option(help="The HTML file.")] = None) -> None:
+    """Write a run's results as one HTML page, which holds aggregates only."""
+    from nas.workflows.report import run
+
+    run(folder, out)
+
+
+@app.command()
+def plot(
+    path: Annotated[Path, Argument(help="A genotype or a run folder.")],
+    out: Annotated[Path | None, Option(help="The folder for the pictures.")] = None,
+) -> None:
+    """Draw the cells, alphas, curves and study."""
+    from nas.workflows.plot import run
+
+    run(path, out)
+
+
+@app.command()
+def predict(
+    run: Run,
+    audio: Annotated[Path, Argument(help="An audio file, a manifest or a corpus folder.")],
+    transcript: Transcript = None,
+    as_json: Json = False,
+    segmentation: Segmentation = None,
+    recogniser: Recogniser = None,
+    speech_model: Moved = None,
+    text_model: Moved = None,
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Apply a trained model to one recording or a corpus, averaged over its seeds."""
+    model, how = model_of(locals())
+    from nas.workflows.predict import predict
+
+    predict(model, audio, as_json, how)
+
+
+@app.command()
+def explain(
+    run: Run,
+    audio: Annotated[Path, Argument(help="An audio file.")],
+    transcript: Transcript = None,
+    out: Annotated[Path | None, Option(help="The HTML file. Without it, one here, named after the audio.")] = None,
+    as_json: Json = False,
+    segmentation: Segmentation = None,
+    recogniser: Recogniser = None,
+    speech_model: Moved = None,
+    text_model: Moved = None,
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Show which words, sounds and moments gave one recording its output, as an HTML page."""
+    model, how = model_of(locals())
+    from nas.workflows.predict import explain
+
+    explain(model, audio, out, as_json, how)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, Argument(help="The folder of a retraining.")],
+    out: Annotated[Path, Option(help="The new folder.")] = Path("model"),
+    speech_model: Moved = None,
+    text_model: Moved = None,
+) -> None:
+    """Write a model folder without ids, text or local paths, which predict accepts on another machine."""
+    from nas.api import load_model
+
+    print(load_model(run, speech_model=speech_model, text_model=text_model).export(out))
+
+
+@app.command()
+def convert(
+    path: Annotated[Path, Argument(help="A genotype.json, an NNI dictionary, or Genotype(normal=[...]) as text.")],
+    to: Annotated[Literal["genotype", "nni", "darts"], Option(help="The form to write.")] = "genotype",
+    base: Annotated[Path | None, Option(help="The genotype to put the cells in. Without it, the default's.")] = None,
+    out: Annotated[Path | None, Option(help="The file. Without it, standard output.")] = None,
+) -> None:
+    """Convert cells to and from the forms of NNI and of other DARTS code."""
+    from nas.workflows.convert import run
+
+    run(path, to, base, out)
+
+
+@app.command()
+def fetch(
+    path: Annotated[Path | None, Argument(help="A genotype or a trained model. Without it, a search's models.")] = None,
+    space: Space = None,
+    data: Data = None,
+    modalities: Modalities = None,
+    speech_model: SpeechModel = None,
+    text_model: TextModel = None,
+    preset: Preset = None,
+    config: Config = None,
+    set_: Set = None,
+    model: Annotated[list[str] | None, Option(help="Another model, such as a recogniser. May be repeated.")] = None,
+) -> None:
+    """Download the pretrained models beforehand, for nodes without internet."""
+    options = locals() | {"epochs": None}
+    if path and any((space, data, modalities, speech_model, text_model, preset, config, set_)):
+        raise InputError("name either a genotype or model, or the options of a search")
+    from nas.workflows.fetch import run
+
+    run(path, None if path else plan_of(options), model or [])
+
+
+def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which the default keeps rescanning
+    try:
+        app(arguments, prog_name="dementia-nas")
+    except (InputError, OSError) as error:
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        print(f"Error: {error}{'. Free some space; the same command resumes.' * full}", file=sys.stderr)
+        sys.exit(2)

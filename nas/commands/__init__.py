@@ -1,1 +1,0 @@
-"""One module a command. Each is imported only when its command runs."""

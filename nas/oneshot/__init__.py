@@ -1,0 +1,1 @@
+"""One-shot search, in which a single supernet holds every candidate and learns which to keep."""

@@ -1,0 +1,81 @@
+"""Every figure that a genotype or a run folder has."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from experiments.runs.saved import SYNTHETIC, SavedRun, open_run
+from experiments.runs.search_files import SearchFiles, read_search
+from nas.reporting.plots.alphas import alphas_figure
+from nas.reporting.plots.architecture import architecture_figure
+from nas.reporting.plots.cells import cell_figures, first_and_best
+from nas.reporting.plots.choices import choices_figure
+from nas.reporting.plots.curves import curves_figure
+from nas.reporting.plots.diagnostics import diagnostic_figures
+from nas.reporting.plots.importance import importance_figure
+from nas.reporting.plots.study import study_figure
+from nas.reporting.plots.style import save
+from search_spaces.genotype import DARTS_OPERATIONS, Genotype
+
+
+def _genotype_figures(genotype: Genotype, note: str) -> dict[str, Figure]:
+    cells = genotype.architecture.cells
+    figures = {"architecture": architecture_figure(genotype.architecture, note)}
+    return figures | cell_figures(cells, note) if cells else figures
+
+
+def _search_figures(search: SearchFiles, note: str) -> dict[str, Figure]:
+    figures = {"study": study_figure(search.trials, search.winner, note)}
+    if importance := importance_figure(search.trials, note):
+        figures["importance"] = importance
+    if cells := search.cells:
+        figures["cells"] = first_and_best(cells.first, cells.best, cells.best_epoch, note)
+    if search.alphas is not None:
+        operations = cells.operations if cells else DARTS_OPERATIONS
+        figures["alphas"] = alphas_figure(search.alphas, cells.best_epoch if cells else None, note, operations)
+    return figures
+
+
+def _search_note(run: SavedRun) -> str:
+    """A genotype may be retrained on another corpus than it was searched on, and its search must not take that name."""
+    if not run.scored:
+        return run.source
+    if run.genotype and _from_demo(run.genotype):
+        return SYNTHETIC
+    return (
+        f"from the search behind this run ({run.source})" if run.about.synthetic else "from the search behind this run"
+    )
+
+
+def _from_demo(genotype: Genotype) -> bool:
+    origin = genotype.provenance
+    return origin.data is None and (origin.space is not None or origin.trial is not None)
+
+
+def run_figures(run: SavedRun) -> dict[str, Figure]:
+    figures = _genotype_figures(run.genotype, run.source) if run.genotype else {}
+    history, title = run.folder / "history.csv", "Retraining"
+    if run.genotype and (choices := choices_figure(run.genotype.provenance.search, _search_note(run))):
+        figures["choices"] = choices
+    if search := read_search(run):
+        figures |= _search_figures(search, _search_note(run))
+        if not run.scored and search.winner_folder:
+            history, title = search.winner_folder / "history.csv", f"The chosen trial ({search.winner})"
+            if (derived := history.with_name("derived.csv")).exists():
+                figures["derived"] = curves_figure(derived, f"{title}: its derived network", run.source)
+                title += ": its supernet"
+    if history.exists():
+        figures["curves"] = curves_figure(history, title, run.source)
+    if run.scored:
+        figures |= diagnostic_figures(run.predictions, run.about.task, run.source)
+    return figures
+
+
+def plot_run(folder: Path, out: Path | None = None) -> list[Path]:
+    """Draw all that the run's files allow, as PNG and SVG, into ``out`` or else the run folder."""
+    return save(run_figures(open_run(folder)), out or folder)
+
+
+def plot_genotype(genotype: Genotype, out: Path) -> list[Path]:
+    """Draw the model, and its cells if it has any, as PNG and SVG into the folder ``out``."""
+    return save(_genotype_figures(genotype, f"searched on the {SYNTHETIC}" if _from_demo(genotype) else ""), out)

@@ -1,0 +1,5 @@
+"""A run as one self-contained page that holds aggregates only, so that it can be shared."""
+
+from nas.reporting.report.page import render_report
+
+__all__ = ["render_report"]

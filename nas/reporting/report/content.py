@@ -1,0 +1,62 @@
+"""The report's sentences and tables."""
+
+from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, difference_cell, p_cell
+from experiments.runs.saved import SavedRun
+from experiments.runs.search_files import SearchFiles, completed, settings_of
+from nas.reporting.plots.importance import choice_label
+
+BEST_TRIALS = 5
+
+
+def search_verdict(search: SearchFiles) -> list[str]:
+    done, states = completed(search.trials), search.trials["state"]
+    pruned, failed = (states == "PRUNED").sum(), (states == "FAIL").sum()
+    sentences = [f"Trials: {len(done)} complete, {pruned} pruned, {failed} failed."]
+    if len(chosen := done[done["number"] == search.winner]):
+        loss, median = chosen["valid_loss"].iloc[0], done["valid_loss"].median()
+        others = f"; the median complete trial has {median:.3f}" if len(done) > 1 else ""
+        sentences.insert(0, f"The search chose trial {search.winner}, with a validation loss of {loss:.3f}{others}.")
+        sentences.append("That loss is what the choice was made on, so it flatters the model.")
+    return [*sentences, "A search scores no test speaker. Retrain its genotype for a result that can be quoted."]
+
+
+def best_trials(search: SearchFiles) -> Table | None:
+    """A column for each trial, since there are more settings than a page is wide."""
+    best = completed(search.trials).nsmallest(BEST_TRIALS, "valid_loss")
+    if best.empty:
+        return None
+    rows = [["Validation loss", *(f"{loss:.4f}" for loss in best["valid_loss"])]]
+    rows += [
+        [name, *best[name].map(choice_label, na_action="ignore").fillna(MISSING)]
+        for name in settings_of(best)
+        if best[name].notna().any()
+    ]
+    return Table("The best trials", ["Setting", *(f"Trial {number}" for number in best["number"])], rows)
+
+
+def scored_facts(run: SavedRun) -> str:
+    results = run.results
+    times = "once" if results.times_scored == 1 else f"{results.times_scored} times"
+    return f"{results.speakers} test speakers, {results.recordings} recordings. This test set had been scored {times}."
+
+
+def metrics_table(run: SavedRun) -> Table | None:
+    rows = [[HEADINGS.get(name, name), cell(name, entry.model_dump())] for name, entry in run.results.test.items()]
+    note = (
+        "Mean ± standard deviation over seeds, then the mean's 95% interval over speakers. "
+        "The interval is the uncertainty that matters; more seeds do not remove it."
+    )
+    return Table(f"Test results ({run.source})", ["Metric", "Result"], rows, [note]) if rows else None
+
+
+def references_table(run: SavedRun) -> Table | None:
+    rows = [
+        [name, kind, HEADINGS.get(metric, metric), cell(metric, reference.model_dump()["test"].get(metric))]
+        + [difference_cell(metric, entry.model_dump()), p_cell(entry.p)]
+        for kind, references in (("baseline", run.results.baselines), ("control", run.results.controls))
+        for name, reference in references.items()
+        for metric, entry in reference.versus.items()
+    ]
+    columns = ["Reference", "Kind", "Metric", "Its result", "Model minus it", "p"]
+    note = "Paired by speaker, with 95% intervals. The p-values are two-sided and not corrected for their number."
+    return Table(f"The model against baselines and controls ({run.source})", columns, rows, [note]) if rows else None

@@ -1,0 +1,72 @@
+"""Put a run's sentences, tables and figures on one page."""
+
+import base64
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from matplotlib.figure import Figure
+
+from experiments.evaluation.groups import SMALLEST_GROUP, by_sex_and_age
+from experiments.evaluation.tables import Table
+from experiments.runs.saved import open_run
+from experiments.runs.search_files import read_search
+from nas.oneshot.diagnostics import sentences
+from nas.reporting.plots.architecture import TASKS
+from nas.reporting.plots.runs import run_figures
+from nas.reporting.plots.style import rendered
+from nas.reporting.report import content
+
+KINDS = {"search": "Search", "retrain": "Retrained model", "evaluate": "Nested cross-validation"}
+FIGURES = {  # section -> figure -> its text for those who cannot see it
+    "Results": {},
+    "Model": {"architecture": "The model's blocks", "normal_cell": "Normal cell", "reduce_cell": "Reduction cell"},
+    "Search": {
+        "study": "Validation loss by trial",
+        "importance": "Which choices mattered",
+        "cells": "The cells after the first epoch and the best one",
+        "alphas": "Operation weights by epoch",
+        "choices": "The weights of the supernet's other choices",
+    },
+    "Training": {"curves": "Training and validation loss by epoch", "derived": "The same for the derived network"},
+    "Errors": {"roc": "ROC curve", "calibration": "Calibration", "confusion": "Confusion matrix"},
+    "Groups": {},
+}
+
+
+def embedded(figure: Figure, text: str, kind: str = "svg") -> dict[str, object]:
+    encoded, media = base64.b64encode(rendered(figure, kind)).decode(), "svg+xml" if kind == "svg" else kind
+    return {"source": f"data:image/{media};base64,{encoded}", "text": text, "width": round(figure.get_figwidth() * 96)}
+
+
+def render_report(folder: Path) -> str:
+    run = open_run(folder)
+    search = read_search(run)
+    tables: dict[str, list[Table | None]] = {"Search": [content.best_trials(search)] if search else []}
+    verdict, facts = content.search_verdict(search) if search else [], ""
+    if run.scored:
+        verdict, facts = run.results.verdict, content.scored_facts(run)
+        tables["Results"] = [content.metrics_table(run), content.references_table(run), *run.comparison]
+        tables["Groups"] = [by_sex_and_age(run.predictions, run.about.task, run.source)]
+    figures = run_figures(run)
+    sections = [
+        {
+            "title": title,
+            "sentences": sentences(run.genotype.provenance.search) if run.genotype and title == "Search" else [],
+            "tables": [table for table in tables.get(title, []) if table],
+            "images": [embedded(figures[name], text) for name, text in texts.items() if name in figures],
+        }
+        for title, texts in FIGURES.items()
+    ]
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(
+        files("nas.reporting.report").joinpath("report.html.jinja").read_text(encoding="utf-8")
+    )
+    return template.render(
+        title=f"{KINDS[run.about.kind]}: {TASKS[run.about.task]}, {run.source}",
+        about=run.about,
+        verdict=verdict,
+        facts=facts,
+        sections=[section for section in sections if section["sentences"] or section["tables"] or section["images"]],
+        smallest=SMALLEST_GROUP,
+    )

@@ -1,0 +1,131 @@
+"""A whole search: from a plan and training recordings to the winner's genotype."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from optuna.trial import FrozenTrial
+
+from experiments.config.effects import idle
+from experiments.config.settings import Settings
+from experiments.console import duration, progress, say
+from experiments.corpus.origin import origin_of
+from experiments.features.batches import Features
+from experiments.files import write_json
+from experiments.runs.folder import versions
+from experiments.runs.revisions import revisions
+from experiments.training.jobs import complete
+from experiments.training.runtime import Runtime
+from experiments.training.trainer import Untrainable
+from nas.oneshot.diagnostics import CELLS, agreement
+from nas.study.database import Database
+from nas.study.loop import Study
+from nas.study.objective import Trials, trial_folder
+from nas.study.plan import Plan
+from search_spaces.genotype import FORMAT, Genotype
+from search_spaces.provenance import Provenance
+
+
+def brief(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()
+    )
+
+
+def search(
+    plan: Plan,
+    features: Features,
+    rows: np.ndarray,
+    folder: Path,
+    runtime: Runtime,
+    data: Path | None,
+    *,
+    title: str = "Search",
+    inner: bool = False,
+    database: Database | None = None,
+) -> Genotype:
+    """Search on ``rows`` of ``features``, and write the winner into ``folder``.
+
+    An ``inner`` search is one of many in another command: it prints no trials, and is not rerun with other seeds.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    trials, budget = Trials(plan, features, rows, folder), plan.settings.search.trials
+    if not (inner or runtime.remote or (folder / "genotype.json").exists()):
+        _estimate(trials, runtime)
+    with progress(title, budget) as advance:
+        shares, numbers = [0.0], []
+
+        def partly(share: float) -> None:
+            shares.append(share)
+            advance(share)
+
+        def on_trial(trial: FrozenTrial, fresh: bool) -> None:
+            advance(1 - sum(shares))
+            shares.clear()
+            numbers.append(trial.number)
+            if fresh and not inner:
+                loss = trial.value or trial.intermediate_values.get(trial.last_step or 0, 0)
+                outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {loss:.4f}"
+                say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs.get('settings', {}))})")
+
+        best = Study(trials, database).run(runtime, partly, on_trial)
+    drawn = plan.settings.changed(best.user_attrs["settings"])
+    flat, (cells, summary) = drawn.flat(), _findings(best, folder)
+    settings = drawn.changed({CELLS: cells} if cells else {})
+    if not inner and summary.get("diagnostics"):
+        _add_agreement(summary["diagnostics"], trials, best, settings, runtime)
+    found = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not idle(k, flat)}
+    provenance = Provenance(
+        **origin_of(data, settings.data, [features.recordings[row] for row in rows]),
+        space=plan.space,
+        preset=plan.preset,
+        seed=settings.seed,
+        trials=len(numbers),
+        trial=best.number,
+        valid_loss=best.value,
+        search={**found, "chosen": best.user_attrs["settings"], **summary},
+        versions=versions() | revisions(settings.architecture),
+    )
+    genotype = Genotype(
+        format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
+    )
+    write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
+    return genotype
+
+
+def _estimate(trials: Trials, runtime: Runtime) -> None:
+    budget = trials.plan.settings.search.trials
+    try:
+        seconds = trials.seconds(trials.plan.settings, runtime)
+    except Untrainable:  # the study will record it, and other trials may fit
+        return
+    say(
+        f"Estimate: {duration(seconds)} for the first trial, and {duration(seconds * budget)} for {budget} like it"
+        f"{' in one process' * bool(runtime.crew)}. Pruning and early stopping shorten that; larger models lengthen it."
+    )
+
+
+def _findings(trial: FrozenTrial, folder: Path) -> tuple[Any, dict[str, Any]]:
+    """The trial's cells, and the summary of its supernet. A study from version 0.1 has them in a file."""
+    if "summary" in trial.user_attrs or not (file := trial_folder(folder, trial.number) / "cells.json").exists():
+        return trial.user_attrs.get("cells"), trial.user_attrs.get("summary", {})
+    stored = json.loads(file.read_bytes())
+    return stored["best"], {key: stored[key] for key in ("best_epoch", "top_weight", "last_top_weight")}
+
+
+def _add_agreement(
+    diagnostics: dict[str, Any], trials: Trials, best: FrozenTrial, winner: Settings, runtime: Runtime
+) -> None:
+    plan = trials.plan
+    settings = plan.settings.changed({k: v for k, v in best.user_attrs["settings"].items() if k not in plan.relaxed})
+    supernet, jobs = trials.supernet(settings), trials.reruns(settings, best.number)
+    try:
+        complete(jobs, runtime, "The winner's search with other seeds")
+    except Untrainable as error:
+        say(f"With another seed, the winner's search failed: {error}")
+        return
+    if supernet and jobs:
+        results = [winner.flat(), *(json.loads(path.read_bytes()) for path in jobs)]
+        for key, options in supernet.options.items():
+            diagnostics[key] |= agreement(key, [result[key] for result in results], len(options))

@@ -1,0 +1,1 @@
+"""The body of each command. The command line and the Python interface both call these."""

@@ -1,0 +1,31 @@
+"""``dementia-nas controls``"""
+
+import json
+from pathlib import Path
+
+from experiments.config.settings import Settings
+from experiments.console import say
+from experiments.corpus.sample import load_sample
+from experiments.evaluation.controls import TITLES, controls
+from experiments.evaluation.intervals import score
+from experiments.evaluation.summary import scores_table, source
+from experiments.training.protocols import plan
+from search_spaces.errors import InputError
+
+
+def run(data: Path | None, settings: Settings, *, as_json: bool) -> None:
+    sample, task = load_sample(data, settings, ()), settings.task
+    found, absent = controls(sample.train + sample.test, task, plan(sample, settings.changed({"training.seeds": 1})))
+    scores = {name: score(frame, task) for name, frame in found.items()}
+    if not all(scores.values()):
+        raise InputError(f"{data}: the controls cannot be scored, because no test recording has a label")
+    for name, reason in absent.items():
+        say(f"No control for {TITLES[name]}: {reason}.")
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        rows = {TITLES[name].capitalize(): metrics for name, metrics in scores.items()}
+        print(
+            scores_table(f"Controls on the test speakers ({source(sample)})", task, rows, source(sample)).markdown(),
+            end="",
+        )

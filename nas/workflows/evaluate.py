@@ -1,0 +1,104 @@
+"""``dementia-nas evaluate``: nested cross-validation, which scores the search itself and not one lucky winner."""
+
+from collections import Counter
+from pathlib import Path
+
+from experiments.console import duration, say
+from experiments.corpus.sample import Sample, fingerprint, load_sample
+from experiments.corpus.splits import target
+from experiments.runs.folder import count_scoring, run_folder
+from nas.compute.resources import Compute
+from nas.study.plan import Plan
+from nas.study.resuming import as_begun
+from nas.workflows.search import describe
+from search_spaces.errors import InputError
+
+
+def run(
+    plan: Plan,
+    data: Path | None,
+    out: Path | None,
+    *,
+    folds: int,
+    repeats: int,
+    all_speakers: bool,
+    compute: Compute,
+) -> None:
+    if "search.reruns" in plan.given:
+        raise InputError("search.reruns has no effect, because evaluate repeats the whole search")
+    plan = as_begun(plan, out)
+    if "training.seeds" in plan.given or plan.settings.training.protocol == "kfold":
+        raise InputError("evaluate makes its own folds and seeds: use --folds and --repeats")
+    sample, task = load_sample(data, plan.settings, plan.values("modalities")), plan.settings.task
+    recordings = sample.train
+    if all_speakers or not sample.own_split:
+        recordings += tuple(r for r in sample.test if target(r, task) is not None)
+        say(f"Cross-validating over all {len(recordings)} recordings that have a label.")
+    else:
+        say("Cross-validating inside the training speakers. --all-speakers adds the test speakers.")
+    describe(plan)
+
+    import numpy as np
+    import pandas as pd
+
+    from experiments.corpus import splits
+    from experiments.evaluation.baselines import cheap_baselines, run_baseline
+    from experiments.evaluation.controls import controls
+    from experiments.evaluation.summary import summarize
+    from experiments.features.batches import Features
+    from experiments.files import write_text
+    from experiments.training.protocols import Part
+    from nas.reporting.plots import plot_run
+    from nas.study.objective import Trials
+    from nas.workflows.nested import nested
+
+    _, rows, first = compute.runtime(), np.arange(len(recordings)), plan.settings.seed
+    outer = [
+        Part(seed, fold, rest, rest[:0], held)
+        for seed in range(first, first + repeats)
+        for fold, (rest, held) in enumerate(splits.folds(recordings, rows, task, folds, seed))
+    ]
+    for part in outer:
+        splits.check_learnable([recordings[row] for row in part.train], task, f"{sample.name}, outer fold {part.fold}")
+    record = plan.record() | plan.revisions() | compute.record
+    record |= {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
+    whole = Sample(recordings, (), sample.name, sample.synthetic)
+    with (
+        run_folder(out, "evaluate", whole, record, ["repeats"], given=plan.given) as folder,
+        compute.started(folder) as runtime,
+    ):
+        features = Features(recordings, runtime.device)
+        if not runtime.remote:
+            seconds = Trials(plan, features, outer[0].train, folder).seconds(plan.settings, runtime)
+            say(
+                f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
+                "searches in one process, before pruning."
+            )
+        predictions, winners = nested(plan, features, outer, folder, runtime, data)
+        write_text(folder / "winners.csv", pd.DataFrame(winners, dtype=object).to_csv(index=False))
+        names = cheap_baselines(plan.settings, all(r.text is not None for r in recordings))
+        references = {name: run_baseline(name, plan.settings, {}, features, outer, folder, runtime) for name in names}
+        cautions = [
+            f"Nested cross-validation, {repeats} x {folds} folds. The winners' own validation loss averaged "
+            f"{np.mean([w['valid_loss'] for w in winners]):.3f}; it is too good, because it chose them."
+        ]
+        if "modalities" in plan.dimensions:
+            counts = Counter(winner["modalities"] for winner in winners).most_common()
+            cautions.append(
+                f"Modalities chosen: {', '.join(f'{name} in {count}' for name, count in counts)} of the folds."
+            )
+        if all_speakers and sample.own_split:
+            count_scoring(sample.test, folder)
+        print(
+            summarize(
+                folder,
+                sample,
+                task,
+                predictions,
+                cautions=cautions,
+                references=references | controls(recordings, task, outer)[0],
+                times_scored=count_scoring(recordings, folder),
+            )
+        )
+        plot_run(folder)
+    print(f"Predictions, metrics, tables and each fold's search: {folder}")

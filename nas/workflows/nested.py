@@ -1,0 +1,60 @@
+"""A search and a retraining inside each outer fold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from experiments.config.settings import settings_of
+from experiments.console import say
+from experiments.features.batches import Features
+from experiments.files import write_json
+from experiments.training.jobs import Advance, complete
+from experiments.training.protocols import Part, parts_of
+from experiments.training.retraining import retrain
+from experiments.training.runtime import Runtime
+from nas.study.plan import Plan
+from nas.study.winner import brief, search
+from search_spaces.genotype import read_genotype
+from search_spaces.spec import load_json
+
+
+def nested(
+    plan: Plan, features: Features, outer: Sequence[Part], folder: Path, runtime: Runtime, data: Path | None
+) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """The predictions for the folds' test rows, and each fold's winner."""
+    places = [folder / "folds" / part.name for part in outer]
+    jobs = {
+        place / "winner.json": partial(_fold, plan, features, part, place, data, f"Outer fold {n} of {len(outer)}")
+        for n, (part, place) in enumerate(zip(outer, places, strict=True), 1)
+    }
+    complete(jobs, runtime, "Outer folds")
+    frames = [_retrained(features, part, place, runtime, "") for part, place in zip(outer, places, strict=True)]
+    return pd.concat(frames, ignore_index=True), list(map(load_json, jobs))
+
+
+def _fold(
+    plan: Plan,
+    features: Features,
+    part: Part,
+    place: Path,
+    data: Path | None,
+    title: str,
+    runtime: Runtime,
+    advance: Advance,
+) -> None:
+    plan = replace(plan, settings=plan.settings.changed({"seed": part.seed}))
+    origin = search(plan, features, part.train, place, runtime, data, title=title, inner=True).provenance
+    _retrained(features, part, place, runtime, f"{title}: retraining")
+    winner = {"seed": part.seed, "fold": part.fold, "valid_loss": origin.valid_loss, **origin.search["chosen"]}
+    write_json(place / "winner.json", winner)
+    say(f"{title}: loss {origin.valid_loss:.4f} ({brief(origin.search['chosen'])})")
+
+
+def _retrained(features: Features, part: Part, place: Path, runtime: Runtime, title: str) -> pd.DataFrame:
+    settings = settings_of(read_genotype(place / "genotype.json"))
+    inner = parts_of(features.recordings, part.train, part.test, settings.task, settings.training, part.seed)
+    return retrain(settings, features, inner, place, runtime, title=title).predictions

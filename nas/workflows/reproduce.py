@@ -1,0 +1,52 @@
+"""``dementia-nas reproduce``"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from experiments.config.data import DataOptions
+from experiments.console import duration, say
+from experiments.corpus.listing import some
+from experiments.corpus.loading import load_corpus
+from experiments.corpus.sample import Sample, fingerprint, load_sample
+from experiments.papers.exhibits import System
+from experiments.runs.folder import count_scoring, run_folder
+from nas.compute.resources import Compute
+from nas.workflows.reproduction.job import Job
+from search_spaces.errors import InputError
+
+
+def _with_transcripts(sample: Sample, manifest: Path) -> Sample:
+    """The same recordings, labels and splits, with the text that ``manifest`` gives for each id."""
+    texts = {
+        r.id: r.text for r in load_corpus(manifest, DataOptions(), audio=False, text=True, labels=False).recordings
+    }
+    if missing := [r.id for r in sample.train + sample.test if r.id not in texts]:
+        raise InputError(f"{manifest}: there is no transcript for {some(missing)}")
+    train, test = (tuple(replace(r, text=texts[r.id]) for r in rows) for rows in (sample.train, sample.test))
+    return replace(sample, train=train, test=test)
+
+
+def run(job: Job, data: Path | None, out: Path | None, compute: Compute) -> None:
+    settings = job.settings(System(job.paper))
+    # Where a recogniser gives the text, the corpus needs its own only for the tables that compare the two.
+    own_text = "w2v" not in job.transcripts or any(system.transcripts for system in job.systems)
+    needed = {job.settings(system).modalities for system in job.systems}
+    sample = load_sample(data, settings, needed if own_text else {"speech" for name in needed if name != "text"})
+    samples = {"manual": sample} | {name: _with_transcripts(sample, path) for name, path in job.transcripts.items()}
+
+    from nas.workflows.reproduction.exhibits import make_exhibit
+    from nas.workflows.reproduction.runner import Runner
+
+    compute.runtime()
+    record = {"paper": job.paper, **settings.written(), "data": fingerprint(sample.train + sample.test, "binary")}
+    with run_folder(out, "reproduce", sample, record | compute.record) as folder, compute.started(folder) as runtime:
+        runner = Runner(job, samples, folder, runtime, data)
+        say(f"Estimate: {duration(runner.seconds())}, before early stopping. The same command again resumes.")
+        for number, exhibit in job.exhibits.items():
+            stem = folder / (number if number.startswith("fig") else f"table{number}")
+            table = make_exhibit(runner, number, exhibit, stem)
+            times = count_scoring(sample.test, folder, [system.name for system in runner.done])
+            table.notes += [f"This test set has been scored {times} times."] * (times > 1)
+            table.write(stem)
+            print(table.markdown())
+    print(f"Tables as Markdown, CSV and LaTeX, and figures: {folder}")

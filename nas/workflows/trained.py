@@ -1,0 +1,103 @@
+"""A trained model, as the commands and the Python interface use it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from experiments.console import say
+from experiments.corpus.recording import Recording
+from experiments.runs.export import NOTICE, export
+from experiments.runs.model_folder import ModelFolder
+from nas.extras import require
+from search_spaces.errors import InputError
+from search_spaces.genotype import Genotype
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from experiments.training.runtime import Runtime
+    from nas.explanation.explain import Explanation
+
+Place = str | Path
+
+
+def _path(place: Place | None) -> Path | None:
+    return None if place is None else Path(place).expanduser()
+
+
+@dataclass(eq=False)
+class TrainedModel:
+    """Every seed and fold of one retraining."""
+
+    folder: ModelFolder
+    device: str = "auto"
+    warned: bool = False
+
+    @property
+    def genotype(self) -> Genotype:
+        return self.folder.genotype
+
+    @property
+    def source(self) -> str:
+        return "the synthetic demo" if self.folder.card.synthetic else self.folder.card.corpus
+
+    def _recordings(self, path: Place, **how: Any) -> tuple[list[Recording], "Runtime"]:
+        from experiments.inference.recordings import prepared
+        from experiments.training.runtime import choose_runtime
+
+        runtime = choose_runtime(self.device)
+        how |= {name: _path(how[name]) for name in ("transcript", "segmentation")}
+        recordings = prepared(self.folder, Path(path).expanduser(), runtime.device, **how)
+        if not self.warned:
+            self.warned = True
+            say(f"{NOTICE} The model was trained on {self.source}.")
+        return recordings, runtime
+
+    def predict(
+        self,
+        audio: Place,
+        transcript: Place | None = None,
+        *,
+        segmentation: Place | None = None,
+        recogniser: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "pd.DataFrame":
+        """A row for each recording in ``audio``, which is one file or a corpus. ``settings`` are its data.* ones."""
+        from experiments.inference.ensemble import predict
+
+        how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
+        return predict(self.folder, *self._recordings(audio, **how))
+
+    def explain(
+        self,
+        audio: Place,
+        transcript: Place | None = None,
+        *,
+        out: Place | None = None,
+        segmentation: Place | None = None,
+        recogniser: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "Explanation":
+        """Explain one recording and, with ``out``, write the page."""
+        require("explain", "explain", "captum")
+        from experiments.files import write_text
+        from experiments.inference.recordings import is_one_recording
+        from nas.explanation.explain import explain
+        from nas.explanation.page import render_explanation
+
+        if not is_one_recording(Path(audio)):
+            raise InputError(f"{audio}: explain takes one audio file or transcript")
+        if (page := _path(out)) and page.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--out {page}: the explanation is a page, so its name must end in .html")
+        how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
+        (recording,), runtime = self._recordings(audio, **how)
+        found, fusion = explain(self.folder, recording, runtime), self.genotype.architecture.fusion
+        if page:
+            write_text(page, render_explanation(found, recording.id, self.source, fusion.operator if fusion else None))
+        return found
+
+    def export(self, out: Place) -> Path:
+        """Write a folder that ``load_model`` accepts on another machine."""
+        export(self.folder, folder := Path(out).expanduser())
+        return folder

@@ -1,0 +1,1 @@
+"""The choices that a supernet leaves open, relaxed into weights that it can learn."""
