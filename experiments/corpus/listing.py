@@ -16,6 +16,7 @@ class Listing:
     layout: str | None = None
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what may make results wrong, but does not stop a run
     problems: list[str] = field(default_factory=list)
     audio_advice: str = "Add it"  # what to do about audio that is not there
 
