@@ -60,7 +60,7 @@ def read_contents(
 
 
 def cut(
-    recordings: list[Recording], options: DataOptions, notes: list[str]
+    recordings: list[Recording], options: DataOptions, listing: Listing
 ) -> tuple[list[Recording], Literal["marked", "whole"]]:
     """Set ``keep``, and say which rule was followed. The test rows have no say in it."""
     heard = [one for one in recordings if one.seconds is not None]
@@ -68,18 +68,18 @@ def cut(
     if options.audio == "whole" or not heard:
         return recordings, "whole"
     if len(unmarked) == len(heard):
-        notes.append("No recording has time marks, so models hear whole recordings, with any interviewer.")
+        listing.notes.append("No recording has time marks, so models hear whole recordings, with any interviewer.")
         return recordings, "marked" if options.audio == "marked" else "whole"
     if unmarked:
         lack = f"Only some recordings have time marks: {len(unmarked)} of {len(heard)} have none"
         lack += f" ({some(one.id for one in unmarked)})."
         if options.audio == "participant" and any(one.split != "test" for one in unmarked):
-            notes.append(
+            listing.warnings.append(
                 f"{lack} Cutting the interviewer out of some alone can leak the label, so models hear whole "
                 "recordings. --set data.audio=marked cuts wherever there are marks."
             )
             return recordings, "whole"
-        notes.append(f"{lack} They keep their interviewer and the others do not, which can leak the label.")
+        listing.warnings.append(f"{lack} They keep their interviewer and the others do not, which can leak the label.")
     return [
         replace(one, keep=complement(one.interviewer, one.seconds)) if one.interviewer and one.seconds else one
         for one in recordings
@@ -92,8 +92,8 @@ def _marks(row: Row, turns: list[Turn], seconds: float, listing: Listing) -> tup
         return None
     source, last = row.segmentation or row.transcript, max(end for turn in turns for _, end in turn.spans)
     if last > seconds + OVERRUN:
-        listing.notes.append(f"{source}: the time marks run to {last:.1f} s, but the audio ends at {seconds:.1f} s.")
+        listing.warnings.append(f"{source}: the time marks run to {last:.1f} s, but the audio ends at {seconds:.1f} s.")
     if seconds - length(spans) < LEAST_KEPT * seconds:
-        listing.notes.append(f"{source}: the time marks leave the participant next to nothing, and are not used.")
+        listing.warnings.append(f"{source}: the time marks leave the participant next to nothing, and are not used.")
         return None
     return spans

@@ -13,6 +13,8 @@ from experiments.corpus.listing import Listing, some
 from experiments.corpus.recording import Recording
 from experiments.corpus.sources import DEMO_NAME, list_corpus
 
+WARNING = "Warning: "  # begins each note that is a warning
+
 
 @dataclass(frozen=True)
 class LoadedCorpus:
@@ -20,8 +22,9 @@ class LoadedCorpus:
     name: str
     layout: str | None = None
     synthetic: bool = False
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # everything to tell the user, with the warnings last
     audio: Literal["marked", "whole"] = "whole"  # the data.audio that treats new recordings as these were treated
+    warnings: tuple[str, ...] = ()  # what may make results wrong, but does not stop a run
 
     @property
     def origin(self) -> str | None:
@@ -53,10 +56,12 @@ def examine(
     _check_needs(listing, audio and every, text and every)
     recordings, prints = read_contents(listing, options, audio=audio, text=text)
     recordings = separate(recordings, prints if options.duplicates == "sound" else {}, listing)
-    recordings, rule = cut(recordings, options, listing.notes if audio else [])
+    recordings, rule = cut(recordings, options, listing if audio else Listing(listing.source, listing.name))
     listing.problems[:] = dict.fromkeys(listing.problems)
-    notes = tuple(dict.fromkeys(listing.notes))
-    return LoadedCorpus(tuple(recordings), listing.name, listing.layout, listing.name == DEMO_NAME, notes, rule)
+    warnings = tuple(dict.fromkeys(listing.warnings))
+    listing.notes += [WARNING + warning for warning in warnings]
+    notes, synthetic = tuple(dict.fromkeys(listing.notes)), listing.name == DEMO_NAME
+    return LoadedCorpus(tuple(recordings), listing.name, listing.layout, synthetic, notes, rule, warnings)
 
 
 def _check_rows(listing: Listing, labels: bool) -> None:
