@@ -38,3 +38,12 @@ def save(path: Path, array: np.ndarray) -> None:
 def load(path: Path) -> np.ndarray:
     # Copy-on-write: torch wants writable memory, and the file must never change.
     return np.load(path, mmap_mode="c", allow_pickle=False)
+
+
+def has(path: Path) -> bool:
+    """Whether the entry at ``path`` is whole. One that is missing or damaged must be computed again."""
+    try:
+        np.lib.format.open_memmap(path, "r")
+    except Exception:  # NumPy's parser raises errors of many types for a garbled header
+        return False
+    return True
