@@ -1,0 +1,1 @@
+"""Run folders and exported models. Only this package knows which files they hold."""

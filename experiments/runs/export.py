@@ -1,0 +1,106 @@
+"""A model folder that can leave the machine: no participant's id or words, and no local path."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from experiments.corpus.layouts import LAYOUTS
+from experiments.runs.saved import open_run
+from experiments.evaluation.tables import HEADINGS, Table, cell
+from experiments.files import write_json, write_text
+from experiments.runs.model_folder import CARD, ENCODERS, ModelFolder, weights_path
+from experiments.runs.revisions import revision
+from search_spaces.encoders import pretrained
+from search_spaces.errors import InputError
+from search_spaces.genotype import Provenance
+
+NOTICE = "This is research software. Its output is not a diagnosis."
+WITHHELD = "the training corpus"  # in place of its path
+AUDIO = {"marked": "the participant alone, where there were time marks", "whole": "whole recordings", None: "unknown"}
+TASKS = {
+    "binary": "the probability of label 1, the cases",
+    "three-class": "the probabilities of HC, MCI and dementia",
+    "mmse": "the score, as the corpus gave it (MMSE)",
+}
+
+
+def export(model: ModelFolder, out: Path) -> None:
+    if (model.path / CARD).exists():
+        raise InputError(f"{model.path} is an exported model already")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists, and would be overwritten. Name a new folder with --out.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
+        _write(model, whole := Path(scratch, "model"))
+        whole.replace(out)
+
+
+def _write(model: ModelFolder, folder: Path) -> None:
+    architecture, origin, revisions = model.genotype.architecture, model.genotype.provenance, dict(model.card.revisions)
+    for part, spec in model.settings.architecture.encoders.items():
+        if Path(spec.model).is_dir():
+            _copy_encoder(Path(spec.model), inside := folder / ENCODERS / part)
+            revisions[part] = revision(part, str(inside))
+            architecture = architecture.model_copy(
+                update={part: spec.model_copy(update={"model": f"{ENCODERS}/{part}"})}
+            )
+    provenance = Provenance(
+        data=None if model.card.synthetic else WITHHELD,
+        data_options={key: value for key, value in origin.data_options.items() if key == "audio"},
+        **origin.model_dump(include={"space", "preset", "seed", "versions"}),
+    )
+    genotype = model.genotype.model_copy(update={"architecture": architecture, "provenance": provenance})
+    write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
+    (folder / "weights").mkdir()
+    for (seed, fold), path in model.weights.items():
+        shutil.copyfile(path, weights_path(folder, seed, fold))
+    inputs, run = model.card.inputs, open_run(model.path)
+    # A participant's code may be a name, and a manifest's corpus is named after a local folder.
+    local = inputs.recogniser and Path(inputs.recogniser).expanduser().is_dir()
+    inputs = inputs.model_copy(update={"participant": None, "recogniser": None if local else inputs.recogniser})
+    public = model.card.synthetic or model.card.corpus in (layout.name for layout in LAYOUTS)
+    corpus = model.card.corpus if public else "a corpus of the trainer's own"
+    card = model.card.model_copy(update={"corpus": corpus, "revisions": revisions, "inputs": inputs})
+    write_json(folder / CARD, card.model_dump())
+
+    training, results = genotype.training, run.results
+    parts = [
+        f"{name}: `{spec.model}`, revision `{revisions.get(name)}`" for name, spec in architecture.encoders.items()
+    ]
+    parts += [f"speech: log-Mel images, read by {model.settings.speech.kind}"] * bool(architecture.image)
+    parts += [f"fusion: {architecture.fusion.operator}"] if architecture.fusion else []
+    rows = [[HEADINGS.get(name, name), cell(name, entry.model_dump())] for name, entry in results.test.items()]
+    note = "Mean ± standard deviation over seeds, and the 95% interval over speakers."
+    kind = "Synthetic" if card.synthetic else "Measured"
+    scores = Table(f"{kind} results on {results.speakers} test speakers", ["Metric", "Result"], rows, [note])
+    lines = [
+        "# A dementia-nas model",
+        NOTICE
+        + " It has not been validated for any clinical use, and may fail on other tasks, languages or microphones.",
+        f"It was trained on {'the ' * card.synthetic}{corpus}, and predicts {TASKS[architecture.task]}, as the mean "
+        f"over {training.seeds} seeds ({training.protocol} protocol, {len(model.weights)} models).",
+        "    dementia-nas predict THIS_FOLDER AUDIO" + " --transcript FILE" * bool(architecture.text),
+        "\n".join(f"- {part}" for part in parts),
+        f"Training audio: {AUDIO[inputs.audio]}."
+        + f" Training transcripts: {inputs.transcripts}." * bool(architecture.text),
+        scores.markdown().strip() if rows else "No test recording had a label, so the model was not scored.",
+        "This folder holds no ids, text or recordings. Weights can still carry traces of the speakers that they were "
+        "trained on, so check the corpus's agreement before sharing it.",
+    ]
+    write_text(folder / "README.md", "\n\n".join(lines) + "\n")
+
+
+def _copy_encoder(source: Path, target: Path) -> None:
+    """Only what loading needs, since the folder may hold training data or logs too."""
+
+    def unnamed(pairs: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in pairs.items() if not (isinstance(v, str) and k.endswith(("name_or_path", "_file")))}
+
+    target.mkdir(parents=True)
+    for file in pretrained.model_files(source):
+        if file.name.endswith("config.json"):
+            write_json(target / file.name, json.loads(file.read_bytes(), object_hook=unnamed))
+        else:
+            shutil.copyfile(file, target / file.name)

@@ -1,0 +1,32 @@
+"""How a run's recordings were prepared, which new ones must be too. Loads without torch."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from experiments.config.data import DataOptions
+from experiments.corpus.recording import Recording
+from search_spaces.genotype import Spec, load_json
+
+FILE = "inputs.json"
+
+Audio = Literal["marked", "whole"] | None
+
+
+class Inputs(Spec):
+    audio: Audio  # the data.audio that was in effect, if that is known
+    participant: str | None = None
+    transcripts: Literal["manual", "asr"] = "manual"
+    recogniser: str | None = None  # where the transcripts are transcribe's
+    language: str | None = None
+
+
+def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOptions) -> Inputs:
+    notes = {one.transcript.parent.parent / "transcription.json" for one in recordings if one.transcript}
+    made = load_json(note) if len(notes) == 1 and (note := notes.pop()).exists() else {}
+    return Inputs(
+        audio=audio,
+        participant=options.participant,
+        transcripts="asr" if made else options.transcripts,
+        recogniser=made.get("model"),
+        language=made.get("language"),
+    )
