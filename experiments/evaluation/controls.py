@@ -1,4 +1,7 @@
-"""Controls: what can be scored without the participant's speech. A model that does not beat them may be using them."""
+"""Controls: linear models that do not use the participant's speech.
+
+A model that does not beat a control may owe its score to the same confound, such as age or background noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +32,7 @@ QUIET_DB = 6  # frames this close to the recording's noise floor, its 5th percen
 
 
 def _store_spectra(recording: Recording, path: Path) -> None:
-    """Each band's mean and deviation in dB, over all frames and over the quiet ones: [2, 2 BANDS]."""
+    """Cache each band's mean and deviation in dB, over all frames and over the quiet ones, as [2, 2 BANDS]."""
     blocks = power_blocks(waveform(recording), 512, 256)
     power = np.concatenate([block[:, 1:].reshape(len(block), BANDS, -1).mean(2) for block in blocks])
     bands, level = decibels(power), decibels(power.sum(1))
@@ -39,13 +42,13 @@ def _store_spectra(recording: Recording, path: Path) -> None:
 
 def _spectra(recordings: Sequence[Recording]) -> np.ndarray:
     paths = [cache.entry("spectra", VERSION, r.digest, r.keep) for r in recordings]
-    jobs = [(recording, path) for recording, path in zip(recordings, paths, strict=True) if not path.exists()]
+    jobs = [(recording, path) for recording, path in zip(recordings, paths, strict=True) if not cache.has(path)]
     over_files("Controls", _store_spectra, jobs, [recording.audio for recording, _ in jobs if recording.audio])
     return np.array([np.load(path) for path in paths])
 
 
 def _interviewer_sound(recordings: Sequence[Recording]) -> np.ndarray:
-    """Seconds, turns and spectrum; what is unknown is NaN, and is imputed from the training rows."""
+    """Return the interviewer's seconds, turns and spectrum. What is unknown is NaN, to be imputed later."""
     numbers = np.full((len(recordings), 2 + 2 * BANDS), np.nan)
     for row, recording in zip(numbers, recordings, strict=True):
         if recording.interviewer is not None:
@@ -58,7 +61,16 @@ def _interviewer_sound(recordings: Sequence[Recording]) -> np.ndarray:
 def controls(
     recordings: Sequence[Recording], task: str, parts: Sequence[Part]
 ) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
-    """Each control's predictions, and for those that this corpus does not allow, the reason."""
+    """Fit every control that the corpus allows.
+
+    Args:
+        recordings: The training and test recordings.
+        task: "binary", "three-class" or "mmse".
+        parts: The splits of ``recordings`` that the model was trained and tested on.
+
+    Returns:
+        The predictions of each control that was fitted, and the reason for each that was not.
+    """
     found, absent = {}, {}
     spectra = _spectra(recordings) if all(r.seconds for r in recordings) else None
     if spectra is None:

@@ -1,4 +1,4 @@
-"""Random changes to log-Mel images that leave the speaker's class as it is."""
+"""Data augmentation: random changes to log-Mel images that leave the speaker's class as it is."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,12 @@ COLOUR_DB = 4  # the deviation of the gain and of the tilt, as from another micr
 
 
 def augmented(images: Tensor, mask_share: float) -> Tensor:
-    """Rotate each image [3, bands, time] in time, warp and colour its bands, and mask it as SpecAugment does."""
+    """Shift each image circularly in time, warp and colour its bands, and mask it as SpecAugment does.
+
+    Args:
+        images: A batch of images, [batch, 3, bands, time].
+        mask_share: The largest share of the bands or of the frames that one mask covers.
+    """
     size, results = images.shape[2], []
     bands = torch.arange(size, device=images.device)
     for image in images:

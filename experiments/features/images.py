@@ -31,7 +31,7 @@ def images(recordings: Sequence[Recording], spec: Image) -> list[np.ndarray]:
             raise InputError(f"{recording.id} has no audio")
         content = recording.digest or file_digest(recording.audio)
         entries.append(cache.entry("images", VERSION, content, recording.keep, spec.model_dump()))
-        if not entries[-1].exists():
+        if not cache.has(entries[-1]):
             missing[entries[-1]] = recording, recording.audio
     jobs = [(recording, spec, entry) for entry, (recording, _) in missing.items()]
     over_files("Spectrograms", _store, jobs, [file for _, file in missing.values()])

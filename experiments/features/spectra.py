@@ -1,4 +1,4 @@
-"""The short-time power spectrum, in blocks, so that a long recording needs little memory."""
+"""The short-time power spectrum, computed in blocks so that a long recording needs little memory."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 def power_blocks(samples: np.ndarray, n_fft: int, hop: int, block: int = 1024) -> Iterator[np.ndarray]:
-    """Yield [block, n_fft // 2 + 1] from centred, zero-padded frames under a periodic Hann window, as in librosa."""
+    """Yield the power spectrogram in blocks of [frames, n_fft // 2 + 1].
+
+    As in librosa, frames are centred, padded with zeros and weighted by a periodic Hann window.
+
+    Args:
+        samples: The waveform.
+        n_fft: The number of samples in a frame.
+        hop: The number of samples between frames.
+        block: The largest number of frames in a block.
+    """
     from scipy.fft import rfft
 
     window = np.hanning(n_fft + 1)[:-1].astype(np.float32)
@@ -22,5 +31,5 @@ def power_blocks(samples: np.ndarray, n_fft: int, hop: int, block: int = 1024) -
 
 
 def decibels(power: np.ndarray) -> np.ndarray:
-    """On a fixed reference, so that silence is always the lowest value."""
+    """Convert ``power`` to decibels against a fixed reference, so that silence is always the lowest value."""
     return 10 * np.log10(np.maximum(power, 1e-10))

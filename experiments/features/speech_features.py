@@ -1,4 +1,7 @@
-"""What a frozen speech encoder makes of recordings. Each goes through it once; everything else reads the cache."""
+"""The hidden states of a frozen speech encoder. Each recording is encoded once, and then read from the cache.
+
+State 0 is the first layer's input, and state n is the nth layer's output.
+"""
 
 import shutil
 from collections import deque
@@ -14,7 +17,7 @@ from experiments.console import progress, say
 from experiments.corpus.formats.audio import waveform
 from experiments.corpus.recording import SAMPLE_RATE, Recording
 from experiments.features import cache
-from experiments.files import atomic, lock_of, sweep
+from experiments.files import lock_of, sweep
 from fusion.pooling import pool
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.speech_stack import OPTION, SpeechStack, speech_config, window
@@ -26,11 +29,13 @@ SHORTEST_TAIL = 0.1  # of a chunk. A shorter end joins the chunk before, as it w
 
 
 def chunks_of(recording: Recording, spec: SslSpeech) -> list[Tensor]:
+    """Decode ``recording`` and cut its waveform into chunks of the length that ``spec`` gives."""
     samples, size = torch.from_numpy(waveform(recording)), round(spec.chunk_seconds * SAMPLE_RATE)
     return list(samples.tensor_split(list(range(size, len(samples) - round(SHORTEST_TAIL * size) + 1, size))))
 
 
 def heard_seconds(recording: Recording) -> float:
+    """Return how many seconds of ``recording`` a model hears, which are only its kept spans if it has any."""
     return sum(end - start for start, end in recording.keep) if recording.keep else recording.seconds or 0.0
 
 
@@ -39,13 +44,24 @@ def _entry(kind: str, recording: Recording, spec: SslSpeech, *more: object) -> P
     return cache.entry(kind, VERSION, recording.digest, recording.keep, model, spec.chunk_seconds, *more)
 
 
+def _is_cached(recording: Recording, spec: SslSpeech) -> bool:
+    return all(cache.has(_entry(kind, recording, spec)) for kind in ("frames", "lengths"))
+
+
 def fill(recordings: Sequence[Recording], spec: SslSpeech, device: torch.device) -> None:
-    """Cache every state of each recording that lacks them, as float16 [states, frames, width]."""
+    """Encode each recording whose states are missing from the cache, or damaged there.
+
+    Args:
+        recordings: The recordings whose states are needed.
+        spec: The speech branch's settings, which name the encoder and the length of a chunk.
+        device: The device that runs the encoder.
+    """
     entries = {_entry("frames", recording, spec): recording for recording in recordings}
-    if not all(path.exists() for path in entries):
-        with lock_of(folder := next(iter(entries)).parent):  # other workers wait, and then find the work done
+    if not all(_is_cached(recording, spec) for recording in entries.values()):
+        cache.folder(".locks")  # so that it is private
+        with lock_of(folder := cache.folder("frames")):  # other workers wait, and then find the work done
             sweep(folder, shared=False)
-            if missing := {path: recording for path, recording in entries.items() if not path.exists()}:
+            if missing := {path: one for path, one in entries.items() if not _is_cached(one, spec)}:
                 _encode(missing, spec, device)
 
 
@@ -56,7 +72,7 @@ def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.devic
     free = shutil.disk_usage(cache.root()).free
     plan = f"Caching {spec.model} for {len(missing)} recordings needs {needed / 1e9:.2f} GB of disk in {cache.root()}"
     if needed > free:
-        raise InputError(f"{plan}, and {free / 1e9:.2f} GB are free. Set DEMENTIA_NAS_CACHE to a larger disk.")
+        raise InputError(f"{plan}, and {free / 1e9:.2f} GB are free. Set {cache.VARIABLE} to a larger disk.")
     say(f"{plan} ({free / 1e9:.0f} GB free).")
     stack = SpeechStack(spec.model).eval().to(device)
 
@@ -75,7 +91,7 @@ def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.devic
     def write() -> None:
         path, recording, lengths, futures = pending.popleft()
         shape = config.num_hidden_layers + 1, sum(lengths), config.hidden_size
-        with atomic(path) as partial, partial.open("wb") as file:
+        with cache.writing(path) as file:
             # Plain writes and not a map, through which a full disk would kill the process.
             np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
             origin, done = file.tell(), 0
@@ -104,13 +120,25 @@ def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.devic
 
 
 def cached_chunks(recording: Recording, spec: SslSpeech) -> Sequence[Tensor]:
-    """Each chunk's states, mapped from the cache: float16 [states, frames, width]."""
+    """Return the states of each chunk, mapped from the cache, as float16 [states, frames, width].
+
+    Args:
+        recording: The recording whose states are read.
+        spec: The speech branch's settings.
+    """
+    fill([recording], spec, torch.device("cpu"))  # an entry may be lost in the course of a run
     states = torch.from_numpy(cache.load(_entry("frames", recording, spec)))
     return states.split(cache.load(_entry("lengths", recording, spec)).tolist(), 1)
 
 
 def frames(recording: Recording, spec: SslSpeech, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
-    """For each cached chunk, the sum of each group of states: float32 [groups, frames, width]."""
+    """Yield, for each chunk, the sum of each group of states, as float32 [groups, frames, width].
+
+    Args:
+        recording: The recording whose states are read.
+        spec: The speech branch's settings.
+        groups: The numbers of the states in each sum.
+    """
     for chunk in cached_chunks(recording, spec):
         sums = torch.empty(len(groups), *chunk.shape[1:])
         for total, (first, *rest) in zip(sums, groups, strict=True):
@@ -121,9 +149,15 @@ def frames(recording: Recording, spec: SslSpeech, groups: Sequence[Sequence[int]
 
 
 def pooled(recording: Recording, spec: SslSpeech, group: Sequence[int]) -> Tensor:
-    """The mean, deviation and maximum of a group's sum, each averaged over the chunks: [3, width]."""
+    """Return the mean, standard deviation and maximum over time, each averaged over the chunks, as [3, width].
+
+    Args:
+        recording: The recording whose states are read.
+        spec: The speech branch's settings.
+        group: The numbers of the states that are summed before pooling.
+    """
     path = _entry("pooled", recording, spec, list(group))
-    if not path.exists():
+    if not cache.has(path):
         rows = [torch.cat([pool([x], "statistics"), pool([x], "max")]) for (x,) in frames(recording, spec, [group])]
         cache.save(path, torch.stack(rows).mean(0).view(3, -1).numpy())
     return torch.from_numpy(np.load(path))
