@@ -51,7 +51,7 @@ class Dataset(NamedTuple):
 
     def batch(self, rows: np.ndarray, training: Training | None = None) -> Batch:
         """With ``training``, a batch to learn from: its windows are drawn at random, and its images augmented."""
-        index = torch.from_numpy(rows).to(self.targets.device, non_blocking=True)
+        index = torch.from_numpy(rows).to(self.targets.device)
 
         def take(source: Source | None) -> Any:
             if source is None:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from experiments.features.batches import Batch, Dataset
 from experiments.training import checkpoint as stored
+from experiments.training.gradient_check import check_trainer
 from experiments.training.runtime import Runtime
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.encoders.image import ImageBranch
@@ -130,6 +131,7 @@ class Trainer:
         groups.append({"params": [p for p in self.weights if p not in tuned], "lr": training.rate})
         self.rates = [group["lr"] for group in groups]
         self.optimizer = torch.optim.Adam(groups, weight_decay=training.weight_decay, fused=runtime.fused_optimizer)
+        check_trainer(self)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         with self.runtime.autocast():

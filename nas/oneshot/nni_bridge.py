@@ -7,28 +7,53 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from experiments.config.settings import Settings
+from experiments.features.batches import Batch, Features
 from experiments.training import checkpoint as stored
+from experiments.training import gradient_check
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import CLIP, Epoch, Untrainable, rate_factor, reseed
 from nas.oneshot.diagnostics import CELLS
 from nas.oneshot.interchange import from_nni
+from nas.oneshot.trained import Trained
 from search_spaces.darts.derivation import as_weights
+from search_spaces.devices import avoiding_faults
 from search_spaces.encoders.branch import Standardize
 from search_spaces.encoders.image import ImageBranch, Windows
 from search_spaces.genotype import EDGES, OPERATIONS, OUTPUTS, Architecture, CellsSpeech
 
-if TYPE_CHECKING:
-    from nas.oneshot.supernet import Supernet, Trained
-
 CONTROLLER_DRAWS = 20  # of ENAS's, from which each epoch's weights are counted
 ENAS_BATCHES = 4  # between the controller's updates; NNI's 20 would be one update in five epochs
+
+
+class Problem(Protocol):
+    """What NNI needs to know of a search."""
+
+    @property
+    def settings(self) -> Settings:
+        """The trial's settings."""
+
+    @property
+    def features(self) -> Features:
+        """The source of the recordings' images."""
+
+    @property
+    def valid(self) -> np.ndarray:
+        """The rows on which the supernet is scored after each epoch."""
+
+    @property
+    def seed(self) -> int:
+        """The seed of the initial weights and of the order of the batches."""
+
+    def halves(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that train the weights, and the rows that train the alphas."""
 
 
 @contextlib.contextmanager
@@ -83,29 +108,57 @@ def _optimized(trainer: Any, oneshot: Any) -> Iterator[tuple[str, dict[str, Tens
             yield f"{n}/{names[parameter]}", optimizer.state[parameter]
 
 
-def run_nni(supernet: "Supernet", runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None]) -> "Trained":
+def _space(speech: CellsSpeech, outputs: int) -> Any:
+    from nni.nas.hub.pytorch import DARTS
+
+    space = DARTS(width=speech.channels, num_cells=speech.depth, dataset="imagenet")
+    space.classifier = nn.Linear(space.classifier.in_features, outputs)
+    return space
+
+
+def _loss(network: nn.Module, standardize: Standardize, score: Standardize, batch: Batch) -> Tensor:
+    """Return the cross-entropy or, where the targets are scores, the squared error of their standardised values."""
+    with avoiding_faults(batch.targets.device):
+        if isinstance(batch.speech, Windows):
+            logits = batch.speech.averaged(network(standardize(batch.speech.images)))
+        else:
+            logits = network(standardize(batch.speech))
+    if batch.targets.is_floating_point():
+        return F.mse_loss(logits[:, 0], score(batch.targets))
+    return F.cross_entropy(logits, batch.targets)
+
+
+def _check_gradients(space: Any, standardize: Standardize, score: Standardize, batch: Batch, runtime: Runtime) -> None:
+    """Check the device on the mixture of all the space's operations, which covers any that a strategy samples."""
+    from nni.nas import strategy
+
+    gradient_check.check_gradients(
+        nn.ModuleDict({"network": strategy.DARTS().mutate_model(space), "images": standardize, "score": score}),
+        lambda parts, device: _loss(parts.network, parts.images, parts.score, gradient_check.small_copy(batch, device)),
+        runtime.device,
+    )
+
+
+def run_nni(problem: Problem, runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None]) -> Trained:
     with _quiet() as scratch:
-        return _run(supernet, runtime, checkpoint, on_epoch, scratch)
+        return _run(problem, runtime, checkpoint, on_epoch, scratch)
 
 
 def _run(
-    supernet: "Supernet", runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None], scratch: str
-) -> "Trained":
+    problem: Problem, runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None], scratch: str
+) -> Trained:
     import pytorch_lightning as pl
     from nni.nas import strategy
     from nni.nas.evaluator.pytorch import DataLoader, Lightning, LightningModule, Trainer
     from nni.nas.execution import SequentialExecutionEngine
-    from nni.nas.hub.pytorch import DARTS
     from nni.nas.space import RawFormatModelSpace
     from pytorch_lightning.plugins.environments import LightningEnvironment
 
-    from nas.oneshot.supernet import Trained
-
-    settings, speech, (train, alpha_rows) = supernet.settings, supernet.settings.speech, supernet.halves()
+    settings, speech, (train, alpha_rows) = problem.settings, problem.settings.speech, problem.halves()
     search, task, enas = settings.search, settings.task, settings.search.strategy == "nni-enas"
     assert isinstance(speech, CellsSpeech)
     training = settings.training.model_copy(update={"epochs": search.epochs})
-    data = supernet.features.to(runtime.device).dataset(Architecture(task=task, speech=speech))
+    data = problem.features.to(runtime.device).dataset(Architecture(task=task, speech=speech))
     assert data.speech and data.speech.summary is not None
     standardize, score = ImageBranch.standardizer(data.speech.summary[train]), Standardize().to(runtime.device)
     score.fit(data.targets[train].float())
@@ -113,14 +166,7 @@ def _run(
     losses, trace = list[float](), list[np.ndarray]()
 
     def loss_of(network: nn.Module, rows: np.ndarray, learning: bool) -> Tensor:
-        batch = data.batch(rows, training if learning else None)
-        if isinstance(batch.speech, Windows):
-            logits = batch.speech.averaged(network(standardize(batch.speech.images)))
-        else:
-            logits = network(standardize(batch.speech))
-        if task == "mmse":
-            return F.mse_loss(logits[:, 0], score(batch.targets))
-        return F.cross_entropy(logits, batch.targets)
+        return _loss(network, standardize, score, data.batch(rows, training if learning else None))
 
     class Learning(LightningModule):
         def training_step(self, rows: Tensor, index: int) -> Tensor:
@@ -149,13 +195,13 @@ def _run(
             done.completed = done.processed = len(history)
 
         def on_train_epoch_start(self, trainer: Any, oneshot: Any) -> None:
-            reseed(supernet.seed, 0, len(history) + 1)
+            reseed(problem.seed, 0, len(history) + 1)
             trainer.optimizers[0].param_groups[0]["lr"] = training.rate * rate_factor(training, len(history))
 
         def on_train_epoch_end(self, trainer: Any, oneshot: Any) -> None:
-            network, batches = oneshot.model.eval(), np.array_split(supernet.valid, -(-len(supernet.valid) // 8))
+            network, batches = oneshot.model.eval(), np.array_split(problem.valid, -(-len(problem.valid) // 8))
             with torch.no_grad():
-                valid = sum(loss_of(network, rows, False).item() * len(rows) for rows in batches) / len(supernet.valid)
+                valid = sum(loss_of(network, rows, False).item() * len(rows) for rows in batches) / len(problem.valid)
             network.train()
             if not np.isfinite(valid + sum(losses)):
                 raise Untrainable(f"training diverged in epoch {len(history) + 1}. Lower training.rate.")
@@ -180,15 +226,18 @@ def _run(
                 return len(rows)
 
             def __iter__(self) -> Iterator[int]:
-                return iter(np.random.default_rng([supernet.seed, len(history)]).permutation(len(rows)).tolist())
+                return iter(np.random.default_rng([problem.seed, len(history)]).permutation(len(rows)).tolist())
 
         return DataLoader(rows.tolist(), batch_size=training.batch_size, sampler=Order())
 
-    reseed(supernet.seed, 0)
-    np.random.seed(supernet.seed)  # tianshou's generator
+    if gradient_check.needs_check(runtime.device):
+        reseed(problem.seed, 0)
+        few = data.batch(train[: min(gradient_check.ROWS, training.batch_size)], training)
+        _check_gradients(_space(speech, OUTPUTS[task]), standardize, score, few, runtime)
+    reseed(problem.seed, 0)
+    np.random.seed(problem.seed)  # tianshou's generator
     failures: list[BaseException] = []
-    space = DARTS(width=speech.channels, num_cells=speech.depth, dataset="imagenet")
-    space.classifier = nn.Linear(space.classifier.in_features, OUTPUTS[task])
+    space = _space(speech, OUTPUTS[task])
     warmup = {"warmup_epochs": search.warmup_epochs, "log_prob_every_n_step": 10**9}
     if enas:
         method = strategy.ENAS(batches_per_update=ENAS_BATCHES, reward_metric_name="reward", **warmup)

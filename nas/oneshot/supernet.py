@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,19 +13,13 @@ from experiments.features.batches import Features
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import Epoch, Trainer
 from nas.oneshot.diagnostics import CELLS, decisiveness, skips
+from nas.oneshot.nni_bridge import run_nni
 from nas.oneshot.selection import selected
-from nas.oneshot.strategies import STRATEGIES, FirstOrder, Weights
+from nas.oneshot.strategies import STRATEGIES, FirstOrder
+from nas.oneshot.trained import Trained
 from search_spaces.darts.derivation import derive
-from search_spaces.genotype import EDGES, OPERATIONS, Architecture, Cells
+from search_spaces.genotype import EDGES, OPERATIONS, Architecture
 from search_spaces.supernet.relaxed import PartialCells, RelaxedFusion, RelaxedSsl
-
-
-class Trained(NamedTuple):
-    weights: Weights  # whose largest are the architecture
-    traces: dict[str, np.ndarray]  # each choice's weights at the start and after each epoch
-    history: list[Epoch]
-    best_epoch: int
-    cells: Cells | None = None  # NNI's, which may read one state twice, as no weights can say
 
 
 @dataclass(frozen=True)
@@ -75,8 +69,6 @@ class Supernet:
             shapes = {key: (2, len(EDGES)) * (key == CELLS) + (len(values),) for key, values in self.options.items()}
             return Trained({key: generator.random(shape) for key, shape in shapes.items()}, {}, [], 0)
         if name in NNI:
-            from nas.oneshot.nni_bridge import run_nni
-
             return run_nni(self, runtime, checkpoint, on_epoch)
         strategy = self.strategy(runtime)
         fit = strategy.trainer.fit(self.valid, strategy, on_epoch, checkpoint)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from search_spaces.darts.layout import CONVOLUTIONS, EPS, MOMENTUM, Term, UnitLayout
 from search_spaces.darts.operations import has_kernels
+from search_spaces.devices import contiguous_on_gpu
 
 
 class Parameters(NamedTuple):
@@ -80,7 +81,9 @@ class Convolutions(nn.Module):
             for stage, unit in enumerate(layout.units[group[0]]):
                 rows = slice(unit, unit + len(group))
                 taps = part.taps[layout.first_tap[rows.start] : layout.first_tap[rows.stop]]
-                taps = taps.view(-1, k * k, channels).mT.reshape(-1, 1, k, k)
+                # A convolution's output is channels-last if its weights look so, as transposed ones can.
+                taps = contiguous_on_gpu(taps.view(-1, k * k, channels).mT).reshape(-1, 1, k, k)
+                matrices = contiguous_on_gpu(part.matrices[rows].mT).reshape(-1, channels, 1, 1)
                 x = F.conv2d(
                     F.relu(x) if stage else x,
                     taps,
@@ -90,7 +93,7 @@ class Convolutions(nn.Module):
                     dilation,
                     len(taps),
                 )
-                x = F.conv2d(x, part.matrices[rows].mT.reshape(-1, channels, 1, 1), groups=len(group))
+                x = F.conv2d(x, matrices, groups=len(group))
                 # A copy, since updating a slice in place would invalidate what earlier groups saved for backward.
                 mean, variance = (statistic.flatten().clone() for statistic in part.running[:, rows])
                 gain, bias = (None, None) if part.affine is None else part.affine[:, rows].flatten(1)

@@ -10,6 +10,7 @@ from search_spaces.darts.cells import Cell
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.layout import CONVOLUTIONS, Term
 from search_spaces.darts.operations import ADDED, POOLS, BatchNorm, FactorizedReduce, added
+from search_spaces.devices import in_cell_layout
 from search_spaces.genotype import EDGES, NODES, OPERATIONS
 
 _SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for name in POOLS]
@@ -33,12 +34,20 @@ class Shortcuts(nn.Module):
     def forward(self, x: Tensor, weights: Tensor) -> list[Tensor]:
         """``weights`` is [edges, the pools and then the skip connection]."""
         shared = [pool(x) for pool in self.pools] + ([] if self.reductions else [x])
-        stacked = torch.stack([part.permute(0, 2, 3, 1) for part in shared])
+        # On the CPU the maps are channels-last, and stacking them in that order keeps them so.
+        stacked = torch.stack([part.permute(0, 2, 3, 1) for part in shared] if x.is_cpu else shared)
         mixed = torch.tensordot(weights[:, : len(shared)].to(stacked.dtype), stacked, 1)
-        sums = [part.permute(0, 3, 1, 2) for part in mixed]
+        sums = [part.permute(0, 3, 1, 2) if x.is_cpu else part for part in mixed]
         if not self.reductions:
             return sums
         return [part + w * reduce(x) for part, w, reduce in zip(sums, weights[:, -1], self.reductions, strict=True)]
+
+
+def _interleaved(first: Tensor, second: Tensor) -> Tensor:
+    """Join two batches of maps by taking a channel from each in turn, in the layout that cells have on the device."""
+    if not first.is_cpu:
+        return torch.stack([first, second], 2).flatten(1, 2)
+    return torch.stack([half.permute(0, 2, 3, 1) for half in (first, second)], -1).flatten(3).permute(0, 3, 1, 2)
 
 
 class MixedCell(Cell):
@@ -90,7 +99,7 @@ class MixedCell(Cell):
             for state in range(len(inputs), len(states)):
                 x = states[state]
                 if self.partial:
-                    x, rest = (half.contiguous(memory_format=torch.channels_last) for half in x.chunk(2, 1))
+                    x, rest = map(in_cell_layout, x.chunk(2, 1))
                     passing.append(F.max_pool2d(rest, 2) if self.stride(state) == 2 else rest)
                 inputs.append(x)
                 leaving.append(iter(self.shortcuts[state](x, shares[NODES + state].view(-1, len(POOLS) + 1))))
@@ -100,8 +109,7 @@ class MixedCell(Cell):
                     total = total + weights[edge, OPERATIONS.index(name)] * operation(x)
             if self.partial:
                 passed = [weight * x for weight, x in zip(weights[first:].sum(1), passing, strict=False)]
-                halves = [half.permute(0, 2, 3, 1) for half in (total, sum(passed[1:], passed[0]))]
-                total = torch.stack(halves, -1).flatten(3).permute(0, 3, 1, 2)
+                total = _interleaved(total, sum(passed[1:], passed[0]))
             states.append(total)
         return states[2:]
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from search_spaces.darts.cells import FixedCell
 from search_spaces.darts.mixed import MixedCell
 from search_spaces.darts.operations import stems
+from search_spaces.devices import in_cell_layout
 from search_spaces.genotype import EDGES, NODES, OPERATIONS, Cells
 from search_spaces.supernet.choice import Choice
 
@@ -42,7 +43,7 @@ class Network(Choice):
         return torch.cat([edges.softmax(1) for edges in self.betas.split(list(range(2, NODES + 2)), 1)], 1)[..., None]
 
     def forward_features(self, images: Tensor) -> Tensor:
-        older = self.stem(images.contiguous(memory_format=torch.channels_last))
+        older = self.stem(in_cell_layout(images))
         newer = self.stem_end(older)
         weights = (self.weights() * self.edge_weights()).unbind() if self.key else None
         for cell in self.cells:

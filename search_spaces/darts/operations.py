@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from search_spaces.devices import contiguous_on_gpu
+
 POOLS: dict[str, Callable[[int], nn.Module]] = {
     "max_pool_3x3": lambda stride: nn.MaxPool2d(3, stride, padding=1),
     "avg_pool_3x3": lambda stride: nn.AvgPool2d(3, stride, padding=1, count_include_pad=False),
@@ -20,7 +22,7 @@ def has_kernels(x: Tensor) -> bool:
 class BatchNorm(nn.BatchNorm2d):
     def forward(self, x: Tensor) -> Tensor:
         if not has_kernels(x):
-            return super().forward(x)
+            return super().forward(contiguous_on_gpu(x))  # a plug-in's operation may have changed the layout
         from search_spaces.darts.fused import FusedNorm  # numba is slow to import, and idle on a GPU
 
         return FusedNorm.apply(x, self.weight, self.bias, self.running_mean, self.running_var, self.training)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from fusion.layers import LearnedWeights, TwoStepAttention
 from fusion.operators import Stream
 from fusion.pooling import AttentiveStatistics, pool
+from search_spaces.devices import recomputed
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.branch import Branch, Standardize
 from search_spaces.encoders.speech_stack import SpeechStack, speech_config
@@ -101,7 +101,7 @@ class SslBranch(Branch):
             return self.standardize(inputs), ()
         if self.encoder:
             # A batch holds ten minutes of speech, whose activations fit only if each chunk's are recomputed.
-            inputs = [[checkpoint(self._encode, chunk, use_reentrant=False) for chunk in chunks] for chunks in inputs]
+            inputs = [[recomputed(self._encode, chunk) for chunk in chunks] for chunks in inputs]
         if self.attention:
             groups = [[chunk[n] for chunk in chunks] for chunks in inputs for n in range(len(self.plan.groups))]
             pooled = self.attention(groups).unflatten(0, (len(inputs), -1))

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.checkpoint import checkpoint
 
 from fusion.operators import Stream
+from search_spaces.devices import limit_checkpointing, recomputed
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.branch import Branch, Standardize
 from search_spaces.genotype import Text
@@ -71,7 +71,7 @@ class PackedBert(nn.Module):
         self.embeddings = model.embeddings if first is None else None
         self.layers, self.heads = model.encoder.layer[first:], model.config.num_attention_heads
 
-    def _layer(self, layer: Any, x: Tensor, lengths: list[int], only_cls: bool) -> Tensor:
+    def _layer(self, x: Tensor, layer: Any, lengths: list[int], only_cls: bool) -> Tensor:
         attention = layer.attention.self
         asking = torch.stack([window[0] for window in x.split(lengths)]) if only_cls else x
 
@@ -93,9 +93,9 @@ class PackedBert(nn.Module):
             padded = self.embeddings(pad_sequence(list(x.split(lengths)), batch_first=True))
             x = torch.cat([states[:length] for states, length in zip(padded, lengths, strict=True)])
         for layer in self.layers:
-            arguments = layer, x, lengths, only_cls and layer is self.layers[-1]
+            arguments = x, layer, lengths, only_cls and layer is self.layers[-1]
             long = len(x) > CHECKPOINT_TOKENS and torch.is_grad_enabled()
-            x = checkpoint(self._layer, *arguments, use_reentrant=False) if long else self._layer(*arguments)
+            x = recomputed(self._layer, *arguments) if long else self._layer(*arguments)
         return x.split(1 if only_cls else lengths)
 
 
@@ -117,6 +117,7 @@ class PaddedEncoder(nn.Module):
 
     def forward(self, x: Tensor, lengths: list[int], only_cls: bool) -> Sequence[Tensor]:
         ids, mask = (pad_sequence(list(t.split(lengths)), batch_first=True) for t in (x, torch.ones_like(x)))
+        limit_checkpointing(self.model, x)
         padded = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
         return [states[:length] for states, length in zip(padded, lengths, strict=True)]
 
