@@ -12,6 +12,7 @@ from experiments.corpus.splits import target
 from experiments.features import speech_features, text_features
 from experiments.features.augment import augmented
 from experiments.features.images import images, window_starts
+from experiments.features.vocabulary import check_vocabulary
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.image import Windows
 from search_spaces.encoders.ssl import Groups, layer_plan
@@ -163,6 +164,7 @@ class Features:
         return chunks
 
     def _text(self, spec: Text, sequences: bool) -> Source:
+        check_vocabulary(self.recordings, spec.model)
         texts, first = [recording.text or "" for recording in self.recordings], cached_layers(spec)
 
         def pool() -> Tensor:
