@@ -1,4 +1,4 @@
-"""Messages and progress bars. Both go to stderr; results go to stdout."""
+"""Show messages and progress bars on stderr, which leaves stdout to results."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,10 +12,12 @@ LOG_SECONDS = 30  # between progress lines where there is no terminal, as in a c
 
 
 def say(message: str) -> None:
+    """Print ``message`` on stderr."""
     console.print(message)
 
 
 def duration(seconds: float) -> str:
+    """Write ``seconds`` for a reader, in seconds, minutes or hours."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -23,7 +25,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Show a bar with the time left. Yields the function that advances it."""
+    """Show a bar named ``title`` for ``total`` units of work, and yield the function that advances it."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bar = Progress(
         *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=3600,

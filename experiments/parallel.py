@@ -1,4 +1,4 @@
-"""Work on many audio files, on all cores."""
+"""Process many audio files at once, on all cores."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +12,14 @@ T = TypeVar("T")
 
 
 def over_files(title: str, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], files: Sequence[Path]) -> list[T]:
-    """``work(*job)`` for each job, where ``files`` are what they read. Processes, since decoding holds the GIL."""
+    """Run jobs in worker processes, since decoding holds the GIL, and return their results in order.
+
+    Args:
+        title: The name of the progress bar.
+        work: The function to call.
+        jobs: The arguments of each call.
+        files: The file that each job reads. Their sizes drive the progress bar.
+    """
     if not jobs:
         return []
     from joblib import Parallel, cpu_count, delayed, parallel_config

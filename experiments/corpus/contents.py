@@ -1,6 +1,9 @@
-"""From rows to recordings: read the files that a listing names, and decide what a model hears."""
+"""Turn rows into recordings: read the files that a listing names, and decide what a model hears."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -21,8 +24,18 @@ OVERRUN = 1.0  # seconds that time marks may run past the audio without a warnin
 def read_contents(
     listing: Listing, options: DataOptions, *, audio: bool, text: bool
 ) -> tuple[list[Recording], dict[str, np.ndarray]]:
-    """The recordings, and their fingerprints by digest. A fault is a problem if its file is needed, else a note."""
+    """Read every row's files, and return the recordings and their fingerprints by digest.
+
+    A fault in a file that is needed is a problem, and any other fault is a note.
+
+    Args:
+        listing: The rows to read. Notes, warnings and problems are added to it.
+        options: The ``data.*`` settings.
+        audio: Whether the audio is needed.
+        text: Whether the transcripts are needed.
+    """
     sounds = survey(row.audio for row in listing.rows if row.audio)
+    listing.warnings += _repairs(sounds)
     cutting = audio and options.audio != "whole"
     recordings, coded = [], False
 
@@ -47,7 +60,7 @@ def read_contents(
         if isinstance(sound, InputError):
             report(sound, audio)
         elif sound:
-            found |= {"digest": sound.digest, "seconds": sound.seconds}
+            found |= {"digest": sound.digest, "seconds": sound.seconds, "encoding": sound.encoding}
             try:
                 turns = read_segmentation(row.segmentation, options.participant) if row.segmentation else turns
                 found["interviewer"] = _marks(row, turns, sound.seconds, listing)
@@ -62,7 +75,16 @@ def read_contents(
 def cut(
     recordings: list[Recording], options: DataOptions, listing: Listing
 ) -> tuple[list[Recording], Literal["marked", "whole"]]:
-    """Set ``keep``, and say which rule was followed. The test rows have no say in it."""
+    """Cut the interviewer out where the settings and the training rows' time marks allow it.
+
+    Args:
+        recordings: The recordings, with their interviewer's spans.
+        options: The ``data.*`` settings.
+        listing: Where notes and warnings are added.
+
+    Returns:
+        The recordings with ``keep`` set, and the value of ``data.audio`` that treats new recordings alike.
+    """
     heard = [one for one in recordings if one.seconds is not None]
     unmarked = [one for one in heard if one.interviewer is None]
     if options.audio == "whole" or not heard:
@@ -84,6 +106,15 @@ def cut(
         replace(one, keep=complement(one.interviewer, one.seconds)) if one.interviewer and one.seconds else one
         for one in recordings
     ], "marked"
+
+
+def _repairs(sounds: Mapping[Path, Sound | InputError]) -> list[str]:
+    """Write one warning for each kind of repair, however many files needed it."""
+    files = defaultdict(list)
+    for path, sound in sounds.items():
+        for repair, figures in sound.repairs.items() if isinstance(sound, Sound) else ():
+            files[repair].append(f"{path} ({figures})" if figures else str(path))
+    return [f"{repair}: {some(names)}." for repair, names in files.items()]
 
 
 def _marks(row: Row, turns: list[Turn], seconds: float, listing: Listing) -> tuple[tuple[float, float], ...] | None:

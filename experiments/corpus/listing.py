@@ -11,6 +11,8 @@ from search_spaces.errors import InputError
 
 @dataclass
 class Listing:
+    """The rows of a corpus, with the notes, warnings and problems that reading it has given so far."""
+
     source: Path
     name: str
     layout: str | None = None
@@ -22,13 +24,14 @@ class Listing:
 
     @contextmanager
     def collecting(self, where: str = "") -> Iterator[None]:
-        """Record an error in the block and go on, so that the user sees every problem at once."""
+        """Record an ``InputError`` in the block as a problem at ``where``, so that all problems are shown at once."""
         try:
             yield
         except InputError as error:
             self.problems.append(f"{where}: {error}" if where else str(error))
 
     def exclude(self, ids: list[str], reason: str) -> None:
+        """Note that the recordings ``ids`` are left out, and give the ``reason``."""
         if ids:
             self.notes.append(f"Left out {len(ids)} ({reason}): {', '.join(ids)}")
 
@@ -41,6 +44,6 @@ class Listing:
 
 
 def some(items: Iterable[object], most: int = 10) -> str:
-    """The first few items, and how many more there are."""
+    """List the first ``most`` of ``items``, and say how many more there are."""
     texts = [str(item) for item in items]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from experiments.config.data import DataOptions
+from experiments.corpus.confounds import confounds
 from experiments.corpus.contents import cut, read_contents
 from experiments.corpus.formats.reading import folded
 from experiments.corpus.leaks.copies import separate
@@ -18,6 +19,8 @@ WARNING = "Warning: "  # begins each note that is a warning
 
 @dataclass(frozen=True)
 class LoadedCorpus:
+    """The recordings of a corpus, with all that the user should be told about how they were read."""
+
     recordings: tuple[Recording, ...]
     name: str
     layout: str | None = None
@@ -28,16 +31,21 @@ class LoadedCorpus:
 
     @property
     def origin(self) -> str | None:
-        """What a manifest written from this corpus gives in its ``corpus`` column."""
+        """The name that a manifest written from this corpus gives in its ``corpus`` column."""
         return self.name if self.layout or self.synthetic else None
 
 
 def load_corpus(
     path: Path | None, options: DataOptions, *, audio: bool, text: bool, labels: bool = True
 ) -> LoadedCorpus:
-    """Load a manifest, a corpus folder, one file or, for None, the demo. One error lists every problem.
+    """Load a corpus, or raise one ``InputError`` that lists all of its problems.
 
-    With ``audio`` or ``text`` every row must have it, and with ``labels`` every training row needs a label or a score.
+    Args:
+        path: A manifest, a corpus folder, one file, or None for the demo.
+        options: The ``data.*`` settings.
+        audio: Whether every row must have audio.
+        text: Whether every row must have a transcript.
+        labels: Whether every training row must have a label or a score.
     """
     listing = list_corpus(path, options)
     corpus = examine(listing, options, audio=audio, text=text, labels=labels)
@@ -50,7 +58,13 @@ def examine(
 ) -> LoadedCorpus:
     """Read all that can be read, and add what is wrong to ``listing.problems``.
 
-    Unless ``every``, a row may lack the audio or the transcript.
+    Args:
+        listing: The rows to read. Its notes gain the warnings, so that whoever shows the notes shows both.
+        options: The ``data.*`` settings.
+        audio: Whether the audio is needed.
+        text: Whether the transcripts are needed.
+        labels: Whether every training row must have a label or a score.
+        every: Whether it is a problem when a row names no file of a kind that is needed.
     """
     _check_rows(listing, labels)
     _check_needs(listing, audio and every, text and every)
@@ -58,6 +72,7 @@ def examine(
     recordings = separate(recordings, prints if options.duplicates == "sound" else {}, listing)
     recordings, rule = cut(recordings, options, listing if audio else Listing(listing.source, listing.name))
     listing.problems[:] = dict.fromkeys(listing.problems)
+    listing.warnings += confounds(recordings)
     warnings = tuple(dict.fromkeys(listing.warnings))
     listing.notes += [WARNING + warning for warning in warnings]
     notes, synthetic = tuple(dict.fromkeys(listing.notes)), listing.name == DEMO_NAME

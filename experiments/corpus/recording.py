@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 SAMPLE_RATE = 16_000
 DIAGNOSES = ("HC", "MCI", "dementia")
@@ -10,9 +10,17 @@ DIAGNOSES = ("HC", "MCI", "dementia")
 Spans = tuple[tuple[float, float], ...]  # (start, end) in seconds
 
 
+class Encoding(NamedTuple):
+    """How a file stores its sound: the sample rate in hertz, FFmpeg's name for the codec, and the channel count."""
+
+    rate: int
+    codec: str
+    channels: int
+
+
 @dataclass(frozen=True)
 class Row:
-    """A row of the manifest."""
+    """A row of the manifest, which names one recording's files and gives what is known of its speaker."""
 
     id: str
     speaker: str
@@ -30,11 +38,12 @@ class Row:
 
 @dataclass(frozen=True)
 class Recording(Row):
-    """A row whose files have been read and found sound."""
+    """A row whose files have been read and checked."""
 
-    digest: str = ""  # of the audio file's bytes, or of the text where there is no audio
+    digest: str = ""  # of the audio file's bytes and any repair to its sound, or of the text where there is no audio
     seconds: float | None = None  # of the whole file
     keep: Spans | None = None  # the audio that a model hears; None is all of it
     interviewer: Spans | None = None  # None where there are no time marks
     text: str | None = field(default=None, repr=False)  # what the text encoder is given
     interviewer_text: str | None = field(default=None, repr=False)  # for the controls alone
+    encoding: Encoding | None = None  # None where there is no audio

@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from experiments import parallel
-from experiments.corpus.formats import audio
+from experiments.corpus.formats import track
 from experiments.corpus.formats.audio import decode, waveform
 from experiments.corpus.recording import Recording
 from experiments.corpus.survey import survey
@@ -38,8 +38,8 @@ def test_every_format_gives_the_same_samples_at_the_same_level(tmp_path, name, r
 
 
 def test_mono_is_the_mean_of_the_channels(tmp_path):
-    soundfile.write(tmp_path / "a.wav", np.stack([SPEECH, 0 * SPEECH], 1), RATE, "FLOAT")
-    np.testing.assert_allclose(decode(tmp_path / "a.wav"), SPEECH / 2, atol=1e-7)
+    soundfile.write(tmp_path / "a.wav", np.stack([SPEECH, other := babble(1, 3) / 8], 1), RATE, "FLOAT")
+    np.testing.assert_array_equal(decode(tmp_path / "a.wav"), (SPEECH + other) / 2)
 
 
 def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
@@ -56,7 +56,7 @@ def test_joined_mp3_files_are_read_whole_though_the_rate_changes(tmp_path):
     assert len(decode(tmp_path / "joined.mp3")) / RATE == pytest.approx(6, abs=0.2)
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "m4a", "ogg"])
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "m4a", "ogg", "aiff", "caf", "w64", "rf64", "au"])
 def test_a_truncated_file_is_named(tmp_path, suffix):
     path = write_audio(tmp_path / f"half.{suffix}", SPEECH, 48_000)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 5])
@@ -99,8 +99,8 @@ def test_a_file_that_is_not_audio_is_named(tmp_path, text, cause):
 
 @pytest.mark.parametrize("suffix", ["flac", "mp3"])
 def test_audio_over_the_limit_is_refused_before_decoding(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(audio, "MOST_SECONDS", 2)
-    monkeypatch.delattr(audio, "_frames")
+    monkeypatch.setattr(track, "MOST_SECONDS", 2)
+    monkeypatch.delattr(track, "_frames")
     with pytest.raises(InputError, match="longer than the limit"):
         decode(write_audio(tmp_path / f"a.{suffix}", SPEECH))
 
