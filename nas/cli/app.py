@@ -231,9 +231,10 @@ def check(
 ) -> None:
     """Say what is read from a corpus, and list every problem in it."""
     options = data_settings_of({"set_": set_}).data
+    from nas.cli.check import show
     from nas.workflows.check import run
 
-    run(path, options, as_json=as_json, manifest=manifest, text_model=text_model)
+    show(run(path, options, manifest=manifest, text_model=text_model), as_json=as_json)
 
 
 @app.command()

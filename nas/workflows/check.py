@@ -1,29 +1,67 @@
-"""dementia-nas check: what is read from a corpus, and every problem in it."""
+"""Check a corpus: what is read from it, what may make results wrong, and what stops a run. Loads without torch."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, pstdev
 
+import numpy as np
+
 from experiments.config.data import DataOptions
-from experiments.console import say
 from experiments.corpus.formats.marks import length
-from experiments.corpus.loading import LoadedCorpus, examine
+from experiments.corpus.listing import Listing
+from experiments.corpus.loading import WARNING, LoadedCorpus, examine
 from experiments.corpus.manifest import write_manifest
-from experiments.corpus.recording import Recording
+from experiments.corpus.recording import DIAGNOSES, Recording
 from experiments.corpus.sources import list_corpus
+from experiments.corpus.splits import FEWEST_SPEAKERS, check_learnable, hold_out, target
 from experiments.evaluation.tables import MISSING, Table
+from experiments.features.vocabulary import check_vocabulary
 from search_spaces.errors import InputError
 from search_spaces.genotype import Text
 
-FIELDS = ("id", "speaker", "label", "split", "score", "seconds", "text", "diagnosis", "age", "sex", "keep")
 COLUMNS = ["Split", "Class", "People", "Recordings", "Hours", "Mean seconds", "Age", "Female", "Male", "Score"]
+FEWEST_TESTED = 2  # speakers of a class in a test split that the corpus defines
 
 
-def run(path: Path | None, options: DataOptions, *, as_json: bool, manifest: Path | None, text_model: str) -> None:
-    """Print what can be read, and then raise an error if there are problems."""
+@dataclass(frozen=True)
+class Findings:
+    """The result of checking a corpus.
+
+    Attributes:
+        recordings: What could be read.
+        summary: People, hours, age, sex and score, by split and class.
+        notes: Facts about the corpus that call for no action.
+        warnings: What may make results wrong, or limits what the corpus can be used for.
+        problems: What makes other commands refuse the corpus.
+        source: The manifest, folder or file that was checked.
+        manifest: The manifest that was written, if one was asked for.
+    """
+
+    recordings: tuple[Recording, ...]
+    summary: Table
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    problems: tuple[str, ...]
+    source: Path
+    manifest: Path | None
+
+    def refuse(self) -> None:
+        """Raise one ``InputError`` that lists the problems, if there are any."""
+        Listing(self.source, self.source.name, problems=list(self.problems)).refuse()
+
+
+def run(path: Path | None, options: DataOptions, *, manifest: Path | None, text_model: str) -> Findings:
+    """Read all of a corpus that can be read. Its problems are returned, not raised.
+
+    Args:
+        path: A manifest, a corpus folder, one file, or None for the demo.
+        options: The ``data.*`` settings.
+        manifest: A new file to which what was read is written as a manifest, or None.
+        text_model: The model whose tokenizer the transcripts are tried on.
+    """
     if manifest and os.path.lexists(manifest):
         raise InputError(f"{manifest} exists. Name a new file with --manifest.")
     listing = list_corpus(path, options)
@@ -32,18 +70,15 @@ def run(path: Path | None, options: DataOptions, *, as_json: bool, manifest: Pat
     audio, text = any(row.audio for row in rows), any(row.transcript for row in rows)
     labels = any(row.group or row.score is not None for row in rows)
     corpus = examine(listing, options, audio=audio or not text, text=text, labels=labels)
-    if as_json:
-        print(json.dumps([{name: getattr(one, name) for name in FIELDS} for one in corpus.recordings], indent=2))
-    elif rows:
-        print(_summary(corpus).markdown(), end="")
-    for note in (*corpus.notes, *_fitness(corpus.recordings, options), *_lengths(corpus.recordings, text_model)):
-        (say if as_json else print)(note)
+    recordings = corpus.recordings
+    notes, warnings = [note for note in corpus.notes if not note.startswith(WARNING)], list(corpus.warnings)
+    if recordings:
+        notes += _uses(recordings, options) + _lengths(recordings, text_model)
+        warnings += _class_warnings(recordings, options) + _vocabulary_warnings(recordings, text_model)
     if manifest:
-        write_manifest(manifest, corpus.recordings, corpus.origin)
-        say(f"Wrote {manifest}")
-    listing.refuse()
-    if not as_json:
-        print("No problems found.")
+        write_manifest(manifest, recordings, corpus.origin)
+    problems = tuple(listing.problems)
+    return Findings(recordings, _summary(corpus), tuple(notes), tuple(warnings), problems, listing.source, manifest)
 
 
 def _summary(corpus: LoadedCorpus) -> Table:
@@ -73,13 +108,10 @@ def _figures(recordings: Sequence[Recording]) -> list[str]:
     ]
 
 
-def _fitness(recordings: Sequence[Recording], options: DataOptions) -> list[str]:
-    """What the corpus can and cannot be used for."""
+def _uses(recordings: Sequence[Recording], options: DataOptions) -> list[str]:
     notes = []
-    classes = {one.label for one in recordings if one.split != "test"} - {None}
-    if len(classes) < 2:
-        held = "only one class" if classes else "no labels"
-        notes.append(f"The training rows have {held}, so no classifier can be trained on them.")
+    if _scores_only(recordings):
+        notes.append("The training rows have scores in place of classes, so train with --task mmse.")
     if all(one.split is None for one in recordings):
         share = f"{options.test_fraction:.0%} (seed {options.split_seed})"
         notes.append(f"There is no test split. A search sets {share} of the speakers aside.")
@@ -89,6 +121,51 @@ def _fitness(recordings: Sequence[Recording], options: DataOptions) -> list[str]
         kept = sum(heard for heard, _ in cut) / sum(whole for _, whole in cut)
         notes.append(f"The interviewer is cut out of {len(cut)} recordings, which leaves {kept:.0%} of their audio.")
     return notes
+
+
+def _scores_only(recordings: Sequence[Recording]) -> bool:
+    training = [one for one in recordings if one.split != "test"]
+    try:
+        check_learnable([one for one in training if one.score is not None], "mmse", "")
+    except InputError:
+        return False
+    return all(one.label is None for one in training)
+
+
+def _class_warnings(recordings: Sequence[Recording], options: DataOptions) -> list[str]:
+    """Warn where the labels are missing, or a class has too few speakers to train on or to test."""
+    train, test = ([one for one in recordings if (one.split == "test") == tested] for tested in (False, True))
+    classes = {one.label for one in train} - {None}
+    if len(classes) < 2:
+        held = "only one class" if classes else "no labels"
+        return [f"The training rows have {held}, so no classifier can be trained."] * (not _scores_only(recordings))
+    three = {one.diagnosis for one in train} >= set(DIAGNOSES)
+    aside = ""
+    if not test:
+        rest, _ = hold_out(train, np.arange(len(train)), "binary", options.test_fraction, options.split_seed)
+        train, aside = [train[row] for row in rest], " once the test speakers are set aside"
+
+    def few(rows: Sequence[Recording], task: str, fewest: int) -> str:
+        counts = Counter(value for _, value in {(one.speaker, target(one, task)) for one in rows})
+        names = DIAGNOSES if task == "three-class" else ("label 0", "label 1")
+        return ", ".join(f"{name} has {counts[value]}" for value, name in enumerate(names) if counts[value] < fewest)
+
+    warnings = []
+    if short := few(train, "binary", FEWEST_SPEAKERS):
+        warnings.append(f"Too few speakers to train on{aside}: {short}, and each class needs {FEWEST_SPEAKERS}.")
+    elif three and (short := few(train, "three-class", FEWEST_SPEAKERS)):
+        warnings.append(f"Too few speakers for --task three-class{aside}: {short}, and each needs {FEWEST_SPEAKERS}.")
+    if any(one.label is not None for one in test) and (short := few(test, "binary", FEWEST_TESTED)):
+        warnings.append(f"Too few speakers to test on: {short} in the test split.")
+    return warnings
+
+
+def _vocabulary_warnings(recordings: Sequence[Recording], text_model: str) -> list[str]:
+    try:
+        check_vocabulary(recordings, text_model)
+    except InputError as error:
+        return [str(error)[:1].upper() + str(error)[1:]]
+    return []
 
 
 def _lengths(recordings: Sequence[Recording], text_model: str) -> list[str]:
