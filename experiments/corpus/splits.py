@@ -1,7 +1,7 @@
 """Splits by speaker, stratified by what is predicted."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +15,14 @@ FEWEST_SPEAKERS = 3  # of a class: one each for the weights, the alphas and vali
 
 
 def target(recording: Recording, task: str) -> float | None:
+    """Return the class or the score that ``task`` predicts for ``recording``, or None if it is not known."""
     if task == "three-class":
         return DIAGNOSES.index(recording.diagnosis) if recording.diagnosis else None
     return recording.score if task == "mmse" else recording.label
 
 
 def _strata(recordings: Sequence[Recording], task: str, seed: int) -> list[list[str]]:
-    """The speakers of each class, or of each quarter of the scores, shuffled."""
+    """Return the speakers of each class, or of each quarter of the scores, shuffled."""
     worst: dict[str, float] = {}
     for recording in recordings:
         value = target(recording, task)
@@ -39,7 +40,15 @@ def _strata(recordings: Sequence[Recording], task: str, seed: int) -> list[list[
 def hold_out(
     recordings: Sequence[Recording], rows: np.ndarray, task: str, fraction: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Divide ``rows`` into the rest and a ``fraction``, each with a speaker of every class that has two."""
+    """Divide rows by speaker into the rest and a held-out part. Both get some of every class that has two speakers.
+
+    Args:
+        recordings: The recordings that ``rows`` index.
+        rows: The rows to divide.
+        task: The task whose classes or scores are balanced.
+        fraction: The share of the speakers to hold out.
+        seed: The seed of the draw.
+    """
     held = set()
     for stratum in _strata([recordings[row] for row in rows], task, seed):
         held.update(stratum[: min(max(round(fraction * len(stratum)), 1), len(stratum) - 1)])
@@ -50,7 +59,15 @@ def hold_out(
 def folds(
     recordings: Sequence[Recording], rows: np.ndarray, task: str, count: int, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each of ``count`` folds, the rest of ``rows`` and the fold."""
+    """Deal rows into folds by speaker, and return the other rows and the fold's own rows for each fold.
+
+    Args:
+        recordings: The recordings that ``rows`` index.
+        rows: The rows to deal.
+        task: The task whose classes or scores are balanced.
+        count: The number of folds.
+        seed: The seed of the draw.
+    """
     dealt = [speaker for stratum in _strata([recordings[row] for row in rows], task, seed) for speaker in stratum]
     if len(dealt) < count:
         raise InputError(f"{count} folds need {count} speakers, and there are {len(dealt)}")
@@ -59,22 +76,34 @@ def folds(
     return [(rows[fold != n], rows[fold == n]) for n in range(count)]
 
 
-def with_test_split(recordings: Sequence[Recording], options: DataOptions, seen: set[str]) -> list[Recording]:
-    """Give a corpus without a split one, among the speakers not ``seen`` by a search.
+def with_test_split(
+    recordings: Sequence[Recording], options: DataOptions, seen: Set[str], held: Set[str] = frozenset()
+) -> list[Recording]:
+    """Give a split to a corpus that has none.
 
-    On the search's own corpus, even one that has grown, that is all of them. Otherwise it is a seeded share.
+    After a search, everyone whom it did not see is a test speaker. If that is most of the corpus, as it is before any
+    search, the test speakers are a seeded share instead.
+
+    Args:
+        recordings: The whole corpus.
+        options: The settings that give the share and its seed.
+        seen: The speakers whom a search saw, who always train.
+        held: The speakers whom that search held out, who are always tested.
     """
     speakers = {r.speaker for r in recordings}
-    held = speakers - seen
-    if len(held) > len(speakers) * (1 + options.test_fraction) / 2:
-        task = "binary" if all(r.label is not None for r in recordings) else "mmse"
-        unseen = np.flatnonzero([r.speaker in held for r in recordings])
-        fraction = options.test_fraction * len(speakers) / len(held)
-        held = {recordings[row].speaker for row in hold_out(recordings, unseen, task, fraction, options.split_seed)[1]}
-    return [replace(r, split="test" if r.speaker in held else "train") for r in recordings]
+    tested = speakers - seen
+    if len(tested) > len(speakers) * (1 + options.test_fraction) / 2:
+        free, tested = tested - held, tested.intersection(held)
+        if free and (wanted := options.test_fraction * len(speakers) - len(tested)) > 0:
+            task = "binary" if all(r.label is not None for r in recordings) else "mmse"
+            rows = np.flatnonzero([r.speaker in free for r in recordings])
+            drawn = hold_out(recordings, rows, task, wanted / len(free), options.split_seed)[1]
+            tested |= {recordings[row].speaker for row in drawn}
+    return [replace(r, split="test" if r.speaker in tested else "train") for r in recordings]
 
 
 def check_learnable(recordings: Sequence[Recording], task: str, source: object) -> None:
+    """Refuse training ``recordings`` with too few speakers to learn ``task``. The error names ``source``."""
     pairs = {(r.speaker, target(r, task)) for r in recordings}
     counts = Counter(value for _, value in pairs)
     if task == "mmse":

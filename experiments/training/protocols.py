@@ -15,7 +15,7 @@ from search_spaces.genotype import Training
 
 
 class Part(NamedTuple):
-    """One model's rows, as indices into the training recordings followed by the test ones."""
+    """The rows that one model trains, validates and is tested on. They index the training, then the test recordings."""
 
     seed: int
     fold: int
@@ -25,10 +25,12 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name of this part's files."""
         return f"seed{self.seed}-fold{self.fold}"
 
 
 def plan(sample: Sample, settings: Settings) -> list[Part]:
+    """Return the parts of ``sample`` for every seed, by the protocol in ``settings``."""
     training, task, recordings = settings.training, settings.task, sample.train + sample.test
     train, test = np.arange(len(sample.train)), np.arange(len(sample.train), len(recordings))
     if training.protocol == "kfold" and training.folds < 3:
@@ -42,7 +44,16 @@ def plan(sample: Sample, settings: Settings) -> list[Part]:
 def parts_of(
     recordings: Sequence[Recording], train: np.ndarray, test: np.ndarray, task: str, training: Training, seed: int
 ) -> list[Part]:
-    """One seed's models."""
+    """Return the parts of one seed, one for each model that it trains.
+
+    Args:
+        recordings: The recordings that the rows index.
+        train: The training rows.
+        test: The test rows. The ``kfold`` protocol pools them with the training rows, and tests on each fold in turn.
+        task: The task whose classes or scores the folds balance.
+        training: The protocol and its number of folds or its validation share.
+        seed: The seed that divides the speakers.
+    """
     if training.protocol == "holdout":
         return [Part(seed, 0, *hold_out(recordings, train, task, training.valid_fraction, seed), test)]
     if training.protocol != "kfold":
@@ -60,7 +71,14 @@ def parts_of(
 def predictions(
     recordings: Sequence[Recording], task: str, outputs: Sequence[tuple[Part, np.ndarray]], vote: bool = False
 ) -> pd.DataFrame:
-    """A row for each seed and test recording: the mean of its models' outputs, or their share of the ``vote``."""
+    """Combine the models' outputs into a table with a row for each seed and test recording.
+
+    Args:
+        recordings: The recordings that the parts' rows index.
+        task: The task, which decides the columns.
+        outputs: Each part with its model's outputs for the part's test rows.
+        vote: Whether a probability is the share of the models' votes, and not the mean of their probabilities.
+    """
     gathered: dict[tuple[int, int], list[np.ndarray]] = {}
     for part, output in outputs:
         for row, values in zip(part.test, output, strict=True):

@@ -11,43 +11,55 @@ from experiments.files import write_text
 from nas.oneshot.interchange import from_text, to_nni, to_text
 from search_spaces.errors import InputError
 from search_spaces.genotype import FORMAT, Cells, Genotype, read_genotype
-from search_spaces.provenance import Provenance
+from search_spaces.provenance import CORPUS_FIELDS, Provenance
 
 MOST_BYTES = 10**7
 
 
-def _genotype(cells: Cells, base: Path | None) -> Genotype:
+def _genotype(cells: Cells, origin: Provenance, base: Path | None) -> Genotype:
     around = read_genotype(base) if base else None
     if around and not around.architecture.cells:
         raise InputError(f"{base}: this genotype has no cells to replace")
     settings = (settings_of(around) if around else PRESETS["darts-practical"].settings).changed(
         {"speech.cells": cells.model_dump()}
     )
-    # The base's other settings were still chosen on its recordings, which must stay out of any test set.
-    kept = around.provenance.model_dump(include={"data", "data_options", "searched", "seed"}) if around else {}
+    # The cells and the base's other settings were each chosen on recordings that must stay out of any test set.
+    theirs = around.provenance if around else Provenance()
+    kept = (theirs if theirs.searched or not origin.searched else origin).model_dump(include=set(CORPUS_FIELDS))
+    kept |= {"seed": theirs.seed, "searched": sorted({*theirs.searched, *origin.searched})}
     return Genotype(
         format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=Provenance(**kept)
     )
 
 
 def run(path: Path, to: str, base: Path | None, out: Path | None) -> None:
+    """Read cells in one form and write them in another.
+
+    Args:
+        path: A genotype, an NNI dictionary or the text of a DARTS ``Genotype``.
+        to: The form to write: ``genotype``, ``nni`` or ``darts``.
+        base: The genotype to put the cells in, or None for the default one.
+        out: The file to write, or None for standard output.
+    """
     if base and to != "genotype":
         raise InputError("--base goes with --to genotype")
     if out and out.exists():
         raise InputError(f"{out} exists, and would be overwritten")
-    text = read_text(path, MOST_BYTES)
+    text, origin = read_text(path, MOST_BYTES), Provenance()
     if '"architecture"' not in text:
         cells = from_text(text, path)
     elif to == "genotype" and not base:
         raise InputError(f"{path} is a genotype already. Choose --to nni or --to darts.")
-    elif (found := read_genotype(path).architecture.cells) is None:
+    elif (found := read_genotype(path)).architecture.cells is None:
         raise InputError(f"{path}: this genotype has no cells")
     else:
-        cells = found
+        cells, origin = found.architecture.cells, found.provenance
     if to == "darts":
         result = to_text(cells)
+    elif to == "nni":
+        result = json.dumps(to_nni(cells), indent=2)
     else:
-        result = json.dumps(to_nni(cells) if to == "nni" else _genotype(cells, base).model_dump(mode="json"), indent=2)
+        result = json.dumps(_genotype(cells, origin, base).model_dump(mode="json"), indent=2)
     if out:
         write_text(out, f"{result}\n")
         say(f"Wrote {out}")

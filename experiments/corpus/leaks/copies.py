@@ -1,4 +1,4 @@
-"""The same person or the same recording under two names, or on both sides of the split."""
+"""Find the same person or the same recording under two names, or on both sides of the split."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -17,9 +17,15 @@ LEAST_WORDS = 20  # two people may well say the same few words
 
 
 def separate(recordings: list[Recording], prints: Mapping[str, np.ndarray], listing: Listing) -> list[Recording]:
-    """Report what lies on both sides. Copies on one side get one speaker, so that no later split can part them.
+    """Report the speakers and recordings that lie on both sides of the split.
 
-    ``prints`` maps digests to fingerprints.
+    Args:
+        recordings: The corpus.
+        prints: The audio fingerprints by digest, or none if only identical files count as copies.
+        listing: The listing that receives the problems and notes.
+
+    Returns:
+        The recordings, in which copies on one side have one speaker, so that no later split can part them.
     """
     people: dict[tuple[str, str | None], list[Recording]] = defaultdict(list)
     for one in recordings:
@@ -52,14 +58,24 @@ def separate(recordings: list[Recording], prints: Mapping[str, np.ndarray], list
     return [replace(one, speaker=people[root(_person(one))][0].speaker) for one in recordings]
 
 
-def speakers_among(recordings: Sequence[Recording], digests: Collection[str], by_sound: bool) -> set[str]:
-    """The speakers of ``recordings`` who are in the files ``digests``, as they are or in another form."""
-    known, here = set(digests), {one.digest for one in recordings}
-    if by_sound and (elsewhere := remembered(sorted(known - here))):
-        sounds = elsewhere + remembered(sorted(here - known))
-        pairs = map(sorted, matches([sound.peaks for sound in sounds]))
-        known |= {sounds[b].digest for a, b in pairs if a < len(elsewhere)}
-    return {one.speaker for one in recordings if one.digest in known}
+def copies_among(recordings: Sequence[Recording], digests: Collection[str], by_sound: bool) -> dict[str, set[str]]:
+    """Find known recordings in a corpus, and return the speakers who have each one that is there, by its digest.
+
+    Args:
+        recordings: The corpus.
+        digests: The content digests of the recordings to look for.
+        by_sound: Whether to find re-encoded copies too, which works for originals that this machine has read.
+    """
+    known, speakers = set(digests), defaultdict(set)
+    for one in recordings:
+        speakers[one.digest].add(one.speaker)
+    found = {digest: speakers[digest] for digest in known & speakers.keys()}
+    if by_sound and (elsewhere := remembered(sorted(known - speakers.keys()))):
+        sounds = elsewhere + remembered(sorted(speakers.keys() - known))
+        for a, b in map(sorted, matches([sound.peaks for sound in sounds])):
+            if a < len(elsewhere) <= b:
+                found.setdefault(sounds[a].digest, set()).update(speakers[sounds[b].digest])
+    return found
 
 
 def _person(recording: Recording) -> tuple[str, str | None]:
@@ -76,7 +92,7 @@ def _copies(recordings: list[Recording], prints: Mapping[str, np.ndarray]) -> li
                 pairs.append((first, one, "the same words" if one.seconds is None else "identical files"))
     heard = [digest for digest in firsts if digest in prints]
     entry = cache.entry("matches", VERSION, heard)
-    if not entry.exists():
+    if not cache.has(entry):
         cache.save(entry, np.array(sorted(matches([prints[digest] for digest in heard])), int))
     found = cache.load(entry).tolist()
     return pairs + [(firsts[heard[a]], firsts[heard[b]], "the same sound in another file") for a, b in found]

@@ -1,4 +1,4 @@
-"""Finding the same recording in two files, whatever their format, level, noise or starting point.
+"""Find the same recording in two files, whatever their format, level, noise or starting point.
 
 A fingerprint is the strongest peaks of the spectrogram, which lossy codecs and denoisers leave where they are. Triples
 of peaks are hashed and sorted, so that recordings are never compared all against all. A pair that shares several
@@ -27,7 +27,7 @@ LEAST_OVERLAP = 0.45  # of the shorter recording's peaks
 
 
 def peaks(samples: np.ndarray) -> np.ndarray:
-    """[n, 2] of frame and frequency bin, in order of time."""
+    """Return the fingerprint of the audio ``samples``: the frame and frequency bin of each peak, [n, 2], by time."""
     from scipy.ndimage import maximum_filter, uniform_filter1d
 
     found, first = [], 0
@@ -44,12 +44,12 @@ def peaks(samples: np.ndarray) -> np.ndarray:
 
 
 def matches(prints: Sequence[np.ndarray]) -> list[tuple[int, int]]:
-    """The pairs of ``prints`` that hold the same recording, or of which one holds an excerpt of the other."""
+    """Return the pairs of ``prints`` that are of the same recording, or of a recording and an excerpt of it."""
     return [(a, b) for a, b, offset in candidates(prints) if overlap(prints[a], prints[b], offset) >= LEAST_OVERLAP]
 
 
 def candidates(prints: Sequence[np.ndarray]) -> list[tuple[int, int, int]]:
-    """Pairs worth checking, each with the frames by which the second lags the first."""
+    """Return the pairs of ``prints`` worth checking, each with the frames by which the second lags the first."""
     hashed = [_hashes(one) for one in prints]
     if len(hashed) < 2:
         return []
@@ -76,7 +76,13 @@ def candidates(prints: Sequence[np.ndarray]) -> list[tuple[int, int, int]]:
 
 
 def overlap(first: np.ndarray, second: np.ndarray, offset: int) -> float:
-    """The share of the smaller print's peaks that the other has within two frames and one bin."""
+    """Return the share of the smaller fingerprint's peaks that the other has within two frames and one bin.
+
+    Args:
+        first: One fingerprint.
+        second: The other fingerprint.
+        offset: The frames by which the second lags the first.
+    """
     few, many = sorted((first + (offset, 0), second), key=len)
     near = np.array([256 * frames + bins for frames in range(-2, 3) for bins in range(-1, 2)])
     shared = np.isin((few @ (256, 1))[:, None] + near, many @ (256, 1)).any(1).sum()
@@ -84,7 +90,7 @@ def overlap(first: np.ndarray, second: np.ndarray, offset: int) -> float:
 
 
 def _hashes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A code for each triple of nearby peaks, from their three bins and two delays, and the first peak's frame."""
+    """Return a code for each triple of nearby peaks, from its three bins and two delays, and its first frame."""
     frames, bins = points.astype(np.int64).T
     codes, times = [], []
     for second, third in combinations(range(1, FAN + 1), 2):
