@@ -1,4 +1,4 @@
-"""``dementia-nas controls``"""
+"""``dementia-nas controls``: score what should not predict the label."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,13 @@ from search_spaces.errors import InputError
 
 
 def run(data: Path | None, settings: Settings, *, as_json: bool) -> None:
+    """Fit each control on the training speakers, and print its scores on the test speakers.
+
+    Args:
+        data: A manifest or a corpus folder, or None for the demo.
+        settings: The task and the ``data.*`` settings.
+        as_json: Whether to print JSON and not a table.
+    """
     sample, task = load_sample(data, settings, ()), settings.task
     found, absent = controls(sample.train + sample.test, task, plan(sample, settings.changed({"training.seeds": 1})))
     scores = {name: score(frame, task) for name, frame in found.items()}

@@ -1,10 +1,12 @@
 """``dementia-nas evaluate``: nested cross-validation, which scores the search itself and not one lucky winner."""
 
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from experiments.console import duration, say
-from experiments.corpus.sample import Sample, fingerprint, load_sample
+from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
 from experiments.corpus.splits import target
 from experiments.runs.folder import count_scoring, run_folder
 from nas.compute.resources import Compute
@@ -12,6 +14,14 @@ from nas.study.plan import Plan
 from nas.study.resuming import as_begun
 from nas.workflows.search import describe
 from search_spaces.errors import InputError
+from search_spaces.spec import load_json
+
+
+def _began_on(out: Path | None) -> object:
+    """Return the fingerprint of the recordings that the run in ``out`` began with, if there is one."""
+    with suppress(InputError, KeyError, TypeError):  # the run folder reports a damaged record
+        return out and load_json(out / "run.json")["settings"]["data"]
+    return None
 
 
 def run(
@@ -24,17 +34,33 @@ def run(
     all_speakers: bool,
     compute: Compute,
 ) -> None:
+    """Search and retrain inside each outer fold, and print the scores of the folds' held-out speakers.
+
+    Args:
+        plan: The search to evaluate.
+        data: A manifest or a corpus folder, or None for the demo.
+        out: The run folder, or None to name one after the settings.
+        folds: The number of outer folds.
+        repeats: How many times the speakers are dealt into folds.
+        all_speakers: Whether the test speakers take part, which counts as a scoring of the test set.
+        compute: The device and the workers.
+    """
     if "search.reruns" in plan.given:
         raise InputError("search.reruns has no effect, because evaluate repeats the whole search")
     plan = as_begun(plan, out)
     if "training.seeds" in plan.given or plan.settings.training.protocol == "kfold":
         raise InputError("evaluate makes its own folds and seeds: use --folds and --repeats")
-    sample, task = load_sample(data, plan.settings, plan.values("modalities")), plan.settings.task
-    recordings = sample.train
-    if all_speakers or not sample.own_split:
-        recordings += tuple(r for r in sample.test if target(r, task) is not None)
-        say(f"Cross-validating over all {len(recordings)} recordings that have a label.")
+    sample = divide(read_corpus(data, plan.settings, plan.values("modalities")), plan.settings, data)
+    task = plan.settings.task
+    labelled = replace(sample, test=tuple(r for r in sample.test if target(r, task) is not None))
+    recordings = everyone = labelled.train + labelled.test
+    if all_speakers:
+        say(labelled.summary(everyone=True))
     else:
+        recordings = sample.train
+        if labelled.test and _began_on(out) == fingerprint(everyone, task):
+            raise InputError(f"{out} was begun with the test speakers. Add --all-speakers, or choose another --out.")
+        say(sample.summary())
         say("Cross-validating inside the training speakers. --all-speakers adds the test speakers.")
     describe(plan)
 
@@ -87,7 +113,7 @@ def run(
             cautions.append(
                 f"Modalities chosen: {', '.join(f'{name} in {count}' for name, count in counts)} of the folds."
             )
-        if all_speakers and sample.own_split:
+        if all_speakers and labelled.test:
             count_scoring(sample.test, folder)
         print(
             summarize(

@@ -25,7 +25,16 @@ from search_spaces.spec import load_json
 def nested(
     plan: Plan, features: Features, outer: Sequence[Part], folder: Path, runtime: Runtime, data: Path | None
 ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    """The predictions for the folds' test rows, and each fold's winner."""
+    """Search and retrain in each outer fold. Return the predictions for the folds' test rows, and each fold's winner.
+
+    Args:
+        plan: The search to run in each fold.
+        features: The recordings that the folds' rows index.
+        outer: The outer folds.
+        folder: The run folder, which gets a subfolder for each fold.
+        runtime: The device and the workers.
+        data: The corpus's path, for the winners' provenance.
+    """
     places = [folder / "folds" / part.name for part in outer]
     jobs = {
         place / "winner.json": partial(_fold, plan, features, part, place, data, f"Outer fold {n} of {len(outer)}")
