@@ -1,4 +1,4 @@
-"""The papers' tables and figures, as overrides on their presets. Loads without torch."""
+"""The tables and figures of the papers, each as a list of overrides on a preset. Loads without torch."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -6,15 +6,20 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class System:
+    """One row of a table, as changes to the paper's preset."""
+
     name: str  # as in the published figures
     changes: dict[str, Any] = field(default_factory=dict)
     # How speech.layer is chosen: by chance, or as the one at which another system does best on validation.
+    # Under the kfold protocol, each fold makes that choice for itself.
     layer: "Literal['random'] | System | None" = None
     transcripts: str | None = None  # the source that it must have; None is the one that the paper mostly uses
 
 
 @dataclass(frozen=True)
 class Exhibit:
+    """One table or figure of a paper, and the systems that it shows."""
+
     title: str
     systems: tuple[System, ...]
     kind: Literal["table", "wer", "cells", "depth", "layers", "scatter", "bars", "weights"] = "table"

@@ -1,4 +1,4 @@
-"""``dementia-nas reproduce``"""
+"""``dementia-nas reproduce``: run a paper's tables and figures on a corpus."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +7,7 @@ from experiments.config.data import DataOptions
 from experiments.console import duration, say
 from experiments.corpus.listing import some
 from experiments.corpus.loading import load_corpus
-from experiments.corpus.sample import Sample, fingerprint, load_sample
+from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
 from experiments.papers.exhibits import System
 from experiments.runs.folder import count_scoring, run_folder
 from nas.compute.resources import Compute
@@ -16,7 +16,7 @@ from search_spaces.errors import InputError
 
 
 def _with_transcripts(sample: Sample, manifest: Path) -> Sample:
-    """The same recordings, labels and splits, with the text that ``manifest`` gives for each id."""
+    """Return the same recordings, labels and splits, with the text that ``manifest`` gives for each id."""
     texts = {
         r.id: r.text for r in load_corpus(manifest, DataOptions(), audio=False, text=True, labels=False).recordings
     }
@@ -27,11 +27,21 @@ def _with_transcripts(sample: Sample, manifest: Path) -> Sample:
 
 
 def run(job: Job, data: Path | None, out: Path | None, compute: Compute) -> None:
+    """Train the systems of a paper's tables, and print each table with our rows beside the published ones.
+
+    Args:
+        job: The paper, its tables and the user's changes.
+        data: A manifest or a corpus folder, or None for the demo.
+        out: The run folder, or None to name one after the settings.
+        compute: The device and the workers.
+    """
     settings = job.settings(System(job.paper))
     # Where a recogniser gives the text, the corpus needs its own only for the tables that compare the two.
     own_text = "w2v" not in job.transcripts or any(system.transcripts for system in job.systems)
     needed = {job.settings(system).modalities for system in job.systems}
-    sample = load_sample(data, settings, needed if own_text else {"speech" for name in needed if name != "text"})
+    corpus = read_corpus(data, settings, needed if own_text else {"speech" for name in needed if name != "text"})
+    sample = divide(corpus, settings, data)
+    say(sample.summary(everyone=job.settings(System(job.paper), sample.own_split).training.protocol == "kfold"))
     samples = {"manual": sample} | {name: _with_transcripts(sample, path) for name, path in job.transcripts.items()}
 
     from nas.workflows.reproduction.exhibits import make_exhibit

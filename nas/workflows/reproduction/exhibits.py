@@ -1,5 +1,6 @@
-"""A paper's table or figure, with our rows beside the published ones."""
+"""Make a paper's table or figure, with our rows beside the published ones."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ METRICS = ("precision", "recall", "f1", "accuracy", "specificity", "auc")
 
 
 def _published(runner: Runner, number: str, exhibit: Exhibit) -> list[Published]:
-    """The rows for the user's corpus if the paper has any, and else those for ADReSS or for its only corpus."""
+    """Return the paper's rows for the user's corpus if it has any, and else for ADReSS or for its only corpus."""
     rows = published(runner.job.paper, exhibit.published or number)
     corpora = [row.corpus for row in rows]
     corpus = next(name for name in (runner.samples["manual"].name, "ADReSS", corpora[0]) if name in corpora)
@@ -42,7 +43,21 @@ def _word_error_rate(runner: Runner, system: System) -> float:
     return errors / max(words, 1)
 
 
+def _name(system: System, outcome: SystemResult) -> str:
+    if outcome.fold_layers:
+        return f"{system.name} (layer chosen in each fold)"
+    return f"{system.name} (layer {outcome.settings.flat()['speech.layer']})" if system.layer else system.name
+
+
 def make_exhibit(runner: Runner, number: str, exhibit: Exhibit, stem: Path) -> Table:
+    """Train the systems of one table or figure, draw it if it is a figure, and return its table.
+
+    Args:
+        runner: The runner that trains the systems.
+        number: The number of the table or figure, such as ``7`` or ``fig3``.
+        exhibit: Its title, kind and systems.
+        stem: The path of the figure's files, without a suffix.
+    """
     job, sample, theirs = runner.job, runner.samples["manual"], _published(runner, number, exhibit)
     paper, metrics = PAPERS[job.paper], ("wer",) if exhibit.kind == "wer" else METRICS
     rows, notes, outcomes = [], [], {}
@@ -58,9 +73,14 @@ def make_exhibit(runner: Runner, number: str, exhibit: Exhibit, stem: Path) -> T
             else:
                 outcome = outcomes[system.name] = runner.run(system)
                 scores = score(outcome.result.predictions, "binary")
-                name = (
-                    f"{system.name} (layer {outcome.settings.flat()['speech.layer']})" if system.layer else system.name
-                )
+                name = _name(system, outcome)
+                if outcome.fold_layers:
+                    counts = ", ".join(
+                        f"layer {n} in {count}" for n, count in Counter(outcome.fold_layers).most_common()
+                    )
+                    notes.append(
+                        f"{system.name}: each fold chose by its own validation speakers ({counts} of the folds)."
+                    )
                 rows.append([name, source(sample), *(cell(m, scores.get(paper.metric(m))) for m in metrics)])
         except NotRun as reason:
             rows.append([system.name, "not run", *[MISSING] * len(metrics)])
@@ -88,6 +108,12 @@ def _percent(predictions: pd.DataFrame, metric: str = F_SCORE) -> float:
     return np.nan if value is None else 100 * value
 
 
+def _choice(outcome: SystemResult) -> str:
+    if outcome.fold_layers:
+        return f"each fold chose its own layer ({', '.join(map(str, sorted(set(outcome.fold_layers))))})"
+    return f"validation chose layer {outcome.settings.flat()['speech.layer']}"
+
+
 def _draw(runner: Runner, exhibit: Exhibit, outcomes: dict[str, SystemResult], stem: Path, note: str) -> None:
     title, first = exhibit.title, next(iter(outcomes.values()))
     sweeps = [runner.by_layer(s.layer) for s in exhibit.systems if isinstance(s.layer, System) and s.name in outcomes]
@@ -110,7 +136,7 @@ def _draw(runner: Runner, exhibit: Exhibit, outcomes: dict[str, SystemResult], s
             name: {layer: _percent(getattr(o.result, part)) for layer, o in sweeps[0].items()}
             for name, part in (("test", "predictions"), ("validation", "validation"))
         }
-        plot_series(stem, title, "Layer", "F-score (%)", series, note)
+        plot_series(stem, title, "Layer", "F-score (%)", series, f"{note}; {_choice(first)}")
     elif exhibit.kind == "scatter":
         points = {
             str(n): (_percent(o.result.predictions), _percent(sweeps[1][n].result.predictions))
@@ -118,7 +144,8 @@ def _draw(runner: Runner, exhibit: Exhibit, outcomes: dict[str, SystemResult], s
         }
         plot_scatter(stem, title, "F-score of speech alone (%)", "F-score fused with text (%)", points, note)
     elif exhibit.kind == "bars":
-        entries = {name: score(o.result.predictions, "binary").get(F_SCORE) for name, o in outcomes.items()}
+        shown = {_name(s, outcomes[s.name]): outcomes[s.name] for s in exhibit.systems if s.name in outcomes}
+        entries = {name: score(o.result.predictions, "binary").get(F_SCORE) for name, o in shown.items()}
         bars = {name: (100 * e["mean"], 100 * e["low"], 100 * e["high"]) for name, e in entries.items() if e}
         plot_bars(stem, title, "F-score (%), with its 95% interval", bars, note)
     elif exhibit.kind == "weights":

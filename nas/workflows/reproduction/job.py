@@ -1,4 +1,4 @@
-"""What ``reproduce`` was asked for, checked. Loads without torch."""
+"""The checked request of a ``reproduce`` command. Loads without torch."""
 
 import re
 from dataclasses import dataclass
@@ -17,26 +17,34 @@ _ROMAN = {numeral: str(n) for n, numeral in enumerate(["i", "ii", "iii", "iv", "
 
 @dataclass(frozen=True)
 class Job:
+    """A paper, the tables and figures that are wanted of it, and the user's changes and transcripts."""
+
     paper: str
     exhibits: dict[str, Exhibit]
     changes: dict[str, Any]  # the user's, on the preset
     transcripts: dict[str, Path]
 
     def changes_of(self, system: System, own_split: bool = True) -> dict[str, Any]:
-        """What a table varies wins over the user's changes, except for the budget of epochs."""
+        """Return the changes to the preset that give ``system``, on a corpus with or without its ``own_split``.
+
+        What a table varies wins over the user's changes, except for the number of epochs.
+        """
         protocol = {} if own_split else WITHOUT_TEST_SPLIT.get(self.paper, {})
         budget = {key: value for key, value in self.changes.items() if key == "training.epochs"}
         return protocol | self.changes | system.changes | budget
 
     def settings(self, system: System, own_split: bool = True) -> Settings:
+        """Return the settings of ``system``, on a corpus with or without its ``own_split``."""
         return PRESETS[self.paper].settings.changed(self.changes_of(system, own_split), "options")
 
     @property
     def systems(self) -> list[System]:
+        """The systems of all the wanted tables and figures."""
         return [system for exhibit in self.exhibits.values() for system in exhibit.systems]
 
 
 def label(number: str) -> str:
+    """Return the heading of the table or figure ``number``, such as "Table 7" or "Fig. 3"."""
     return f"Fig. {number[3:]}" if number.startswith("fig") else f"Table {number}"
 
 
@@ -48,6 +56,16 @@ def make_job(
     frozen: bool,
     transcripts: dict[str, Path],
 ) -> Job:
+    """Check the options of ``reproduce``, and return the job that they ask for.
+
+    Args:
+        paper: The name of the paper's preset.
+        tables: The tables and figures as the user typed them, or none for all.
+        changes: The user's settings, by their dotted keys.
+        epochs: The epochs of every training and search, or None for the paper's.
+        frozen: Whether to freeze the pretrained encoders and standardise their output.
+        transcripts: The manifest of each recogniser's transcripts, by the source's name.
+    """
     exhibits, cells = {}, PRESETS[paper].settings.searches_cells
     for word in tables or EXHIBITS[paper]:
         number = re.sub(r"[\s.]|table|ure", "", word.lower())
@@ -68,6 +86,11 @@ def make_job(
         implied |= {f"{name}.tuned_layers": 0, f"{name}.standardize": True}
     job = Job(paper, exhibits, implied | changes, transcripts)
     rows = [(system, job.settings(system)) for system in job.systems]
+    if any(settings.searches_cells and settings.training.protocol == "kfold" for _, settings in rows):
+        raise InputError(
+            "training.protocol=kfold would score the cells on the speakers that they were searched on. "
+            f"`dementia-nas evaluate --preset {paper}` searches inside each fold."
+        )
     for key in changes:
         reasons = [
             "the table varies it"

@@ -1,4 +1,4 @@
-"""Trains the systems of a paper's tables. A system that several tables share is trained once."""
+"""Train the systems of a paper's tables. A system that several tables share is trained once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from experiments.config.settings import Settings, settings_of
 from experiments.console import say
+from experiments.corpus.origin import origin_of
 from experiments.corpus.sample import Sample, fingerprint
 from experiments.evaluation.metrics import point_metrics
 from experiments.evaluation.predictions import write_predictions
@@ -35,7 +37,7 @@ F_SCORE = "weighted_f1"  # TSAC-ATT's, by which it chooses layers
 
 
 class NotRun(Exception):
-    pass
+    """A system cannot be trained, for lack of a model or of transcripts. The message says which."""
 
 
 @contextmanager
@@ -46,16 +48,33 @@ def _needing_models() -> Iterator[None]:
         raise NotRun(str(error).partition("\n")[0]) from None
 
 
+def _merit(validation: pd.DataFrame) -> tuple[float, float]:
+    """Rank by the F-score. One fold's few speakers often tie on it, and the lower squared error then wins."""
+    error = float(((validation["probability"] - validation["label"]) ** 2).mean())
+    return point_metrics(validation, "binary")[F_SCORE] or 0, -error
+
+
 @dataclass(frozen=True)
 class SystemResult:
+    """A trained system. If its layer was chosen in each fold, ``folder`` holds only the folds' joined predictions."""
+
     folder: Path
     settings: Settings
     parts: list[protocols.Part]
     result: Retrained
+    fold_layers: tuple[int, ...] = ()  # the layer of each part, where each fold chose its own
 
 
 class Runner:
-    """``samples`` are the same recordings with the transcripts of each source."""
+    """Trains systems on demand, and remembers their results.
+
+    Args:
+        job: The paper and the user's changes.
+        samples: The same recordings with the transcripts of each source, by the source's name.
+        folder: The run folder.
+        runtime: The device and the workers.
+        data: The corpus's path, for the genotypes' provenance.
+    """
 
     def __init__(self, job: Job, samples: dict[str, Sample], folder: Path, runtime: Runtime, data: Path | None) -> None:
         self.job, self.samples, self.folder, self.runtime, self.data = job, samples, folder, runtime, data
@@ -90,7 +109,7 @@ class Runner:
         )
 
     def layers(self, system: System) -> dict[int, System]:
-        """``system`` at each layer of its speech encoder."""
+        """Return ``system`` at each layer of its speech encoder."""
         model = self._prepare(system)[0].flat()["speech.model"]
         depth = speech_config(model).num_hidden_layers
         return {
@@ -98,7 +117,7 @@ class Runner:
         }
 
     def _candidates(self, system: System) -> list[System]:
-        """All that must be trained to give ``system``, with a stand-in for a layer that is not yet chosen."""
+        """Return all that must be trained to give ``system``, with a stand-in for a layer that is not yet chosen."""
         if system.layer is None:
             return [system]
         chooser = list(self.layers(system.layer).values()) if isinstance(system.layer, System) else []
@@ -109,7 +128,7 @@ class Runner:
         return options[np.random.default_rng(self.job.settings(system).seed).integers(len(options))]
 
     def seconds(self) -> float:
-        """An estimate for all that is not yet trained, from one timed step of each kind of system."""
+        """Estimate the seconds for all that is not yet trained, from one timed step of each kind of system."""
         seen, timed, total = set(), dict[Any, float](), 0.0
         for system in (s for exhibit in self.job.exhibits.values() if exhibit.kind != "wer" for s in exhibit.systems):
             try:
@@ -134,10 +153,14 @@ class Runner:
         return total + retraining_seconds(settings, features, protocols.plan(sample, settings), folder, self.runtime)
 
     def by_layer(self, system: System) -> dict[int, SystemResult]:
+        """Train ``system`` at each layer of its speech encoder, and return the results by layer."""
         return {layer: self.run(one) for layer, one in self.layers(system).items()}
 
     def run(self, system: System) -> SystemResult:
+        """Train ``system``, first choosing its layer if it has to, or return its result if it is trained already."""
         if isinstance(system.layer, System):
+            if self._prepare(system)[0].training.protocol == "kfold":
+                return self._with_layers_by_fold(system, system.layer)
             scores = {
                 n: point_metrics(o.result.validation, "binary")[F_SCORE] or 0
                 for n, o in self.by_layer(system.layer).items()
@@ -151,6 +174,35 @@ class Runner:
                 self.done[folder] = self._train(system, settings, source, folder)
         return self.done[folder]
 
+    def _with_layers_by_fold(self, system: System, chooser: System) -> SystemResult:
+        """Give each fold the layer at which its own model of ``chooser`` did best on its own validation rows.
+
+        The other folds have no say, because their models trained or validated on this fold's test speakers.
+        """
+        candidates = self.by_layer(chooser)
+        parts = next(iter(candidates.values())).parts
+        layers = tuple(
+            max(candidates, key=lambda n: _merit(self._of_part(chooser, candidates[n], part).validation))
+            for part in parts
+        )
+        chosen = [self.run(self.layers(system)[layer]) for layer in layers]
+        folds = [self._of_part(system, outcome, part) for outcome, part in zip(chosen, parts, strict=True)]
+        result = folds[0]._replace(
+            **{
+                name: pd.concat([getattr(fold, name) for fold in folds], ignore_index=True)
+                for name in ("predictions", "history", "validation")
+            }
+        )
+        folder = self.folder / "systems" / cache.digest([outcome.folder.name for outcome in chosen])[:12]
+        write_predictions(folder / "predictions.csv", result.predictions)
+        write_json(folder / "layers.json", {part.name: layer for part, layer in zip(parts, layers, strict=True)})
+        return SystemResult(folder, chosen[0].settings, parts, result, layers)
+
+    def _of_part(self, system: System, outcome: SystemResult, part: protocols.Part) -> Retrained:
+        """Read back the result of one part of a trained system."""
+        features = self.features[system.transcripts or self.usual]
+        return retrain(outcome.settings, features, [part], outcome.folder, self.runtime, title=system.name)
+
     def _train(self, system: System, settings: Settings, source: str, folder: Path) -> SystemResult:
         sample, features = self.samples[source], self.features[source]
         if not (folder / "predictions.csv").exists():
@@ -162,12 +214,8 @@ class Runner:
             )
             settings = settings_of(genotype)
         else:
-            provenance = Provenance(
-                data=str(self.job.transcripts.get(source, self.data).resolve()) if self.data else None,
-                data_options=settings.data.model_dump(exclude_defaults=True),
-                preset=self.job.paper,
-                seed=settings.seed,
-            )
+            origin = origin_of(self.job.transcripts.get(source, self.data), settings.data, sample.train)
+            provenance = Provenance(**origin, preset=self.job.paper, seed=settings.seed)
             genotype = Genotype(
                 format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
             )
