@@ -28,7 +28,7 @@ def confounds(recordings: Sequence[Recording]) -> list[str]:
         if one.encoding:
             people[one.speaker].append(one)
     rows = list(people.values())
-    traits = {}
+    traits: dict[tuple[str, str], np.ndarray] = {}
     for key, (name, form) in PROPERTIES.items():
         values = [{getattr(one.encoding, key) for one in row} for row in rows]
         masks = {value: np.array([value in own for own in values]) for value in sorted(set().union(*values))}
