@@ -1,4 +1,4 @@
-"""Who takes part, and with which label: from a corpus's own group names to 1 and 0."""
+"""Choose the recordings that take part, and turn a corpus's own group names into the labels 1 and 0."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,12 +26,18 @@ LABEL = {
 
 
 def group_key(name: str) -> str:
-    """Signs and question marks count: -1 is not 1, and "AD?" is not AD."""
+    """Return a group's ``name`` without its spelling. Signs count: -1 is not 1, and "AD?" is not AD."""
     return name if re.search(r"^\W+\w|\d\W\d|[?+-]$", name) else key(name)
 
 
 def select(listing: Listing, options: DataOptions, usual_cases: str | None = None) -> None:
-    """Label the rows, and leave out, with a note, those that the options or the corpus's usual cohort leave out."""
+    """Label the rows, and leave out, with a note, those that are not in the cohort.
+
+    Args:
+        listing: The corpus, whose rows are replaced.
+        options: The data.* settings, of which ``cases``, ``controls`` and ``exclude`` are used.
+        usual_cases: The groups that the corpus's layout labels 1, where that is not all patients.
+    """
     rows = [replace(row, diagnosis=row.diagnosis or DIAGNOSIS.get(group_key(row.group or ""))) for row in listing.rows]
     found = some((f"{name[:40]!r} ({n})" for name, n in Counter(row.group for row in rows).items() if name), 30)
     for option in ("cases", "controls"):

@@ -41,6 +41,8 @@ SLOTS = sum(sentence.count("{") for sentence in SENTENCES)
 
 @dataclass(frozen=True)
 class Speaker:
+    """A synthetic speaker's group, split, severities, length of speech and sex."""
+
     group: str
     split: str
     voice: float  # the two severities
@@ -50,7 +52,7 @@ class Speaker:
 
 
 def speakers(rng: np.random.Generator) -> list[Speaker]:
-    """Severities lie on normal quantiles, and are paired again until each split is as hard as intended."""
+    """Draw the speakers with ``rng``, pairing their severities again until each split is as hard as intended."""
     chosen: list[Speaker] = []
     for split, share in SPLITS.items():
         while not _fair(drawn := [one for group in GROUPS for one in _draw(group, split, share, rng)]):
@@ -80,7 +82,7 @@ def _level(severity: float) -> float:
 
 
 def utterances(speaker: Speaker, rng: np.random.Generator) -> list[list[str]]:
-    """The description, as CHAT words."""
+    """Return the picture description of ``speaker`` as sentences of CHAT words, varied by ``rng``."""
     # Slots turn vague in much the same order for all, so that 40 speakers are enough to learn from.
     ranks = np.argsort(np.argsort(np.arange(SLOTS) * 7 % SLOTS + rng.normal(0, 1, SLOTS)))
     vague = iter(ranks < round(_level(speaker.words) * SLOTS))
@@ -94,6 +96,15 @@ def utterances(speaker: Speaker, rng: np.random.Generator) -> list[list[str]]:
 
 
 def synthesise(words: list[str], voice: str, pitch: int, speed: float, melody: int) -> np.ndarray:
+    """Return a sentence as espeak-ng speaks it.
+
+    Args:
+        words: The sentence, as CHAT words.
+        voice: The name of an espeak-ng voice.
+        pitch: The pitch, from 0 to 99.
+        speed: The speed in words a minute.
+        melody: The range of the pitch, from 0 to 100.
+    """
     text = " ".join(words).replace("&-", "").replace("(.)", '<break time="300ms"/>')
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "speech.wav")
@@ -107,7 +118,7 @@ def _rms(samples: np.ndarray) -> float:
 
 
 def colour(samples: np.ndarray, level: float, rng: np.random.Generator) -> np.ndarray:
-    """Dull the voice by up to 9 dB an octave above 500 Hz, and add breath that follows its loudness."""
+    """Dull ``samples`` by 9 dB an octave above 500 Hz, and add breath from ``rng``, both by a ``level`` of 0 to 1."""
     octaves = np.log2(np.maximum(np.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE) / 500, 1))
     voiced = samples + 10 ** (-1.6 + 1.2 * level) * rng.normal(size=len(samples)) * uniform_filter1d(abs(samples), 320)
     dull = np.fft.irfft(np.fft.rfft(voiced) * 10 ** (-9 * level * octaves / 20), len(samples))
@@ -115,7 +126,7 @@ def colour(samples: np.ndarray, level: float, rng: np.random.Generator) -> np.nd
 
 
 def interview(speaker: Speaker, said: list[list[str]], rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
-    """The audio and the CHAT lines."""
+    """Return the audio and the CHAT lines of an interview in which ``speaker`` says ``said``, varied by ``rng``."""
     level = _level(speaker.voice)
     voice = f"{rng.choice(ACCENTS)}+{'f2' if speaker.sex == 'f' else 'm3'}"
     pitch, melody = int(rng.integers(30, 66)), round(85 - 70 * level)
@@ -136,6 +147,7 @@ def interview(speaker: Speaker, said: list[list[str]], rng: np.random.Generator)
 
 
 def write_opus(path: Path, samples: np.ndarray) -> None:
+    """Write ``samples`` to ``path`` as Opus, with the same bytes on every run."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options={"fflags": "+bitexact"}) as container:
         stream = container.add_stream("libopus", SAMPLE_RATE, layout="mono", options={"b": "24k"})
@@ -145,6 +157,7 @@ def write_opus(path: Path, samples: np.ndarray) -> None:
 
 
 def make(folder: Path) -> None:
+    """Write the demo's audio, transcripts and manifest into ``folder``."""
     rng = np.random.default_rng(SEED)
     people, rows = speakers(rng), []
     scripts: list[list[list[str]]] = []

@@ -1,16 +1,22 @@
-"""The manifest: a table with a row a recording. Every corpus layout ends here."""
+"""Read and write the manifest, a table with a row for each recording. Every corpus layout can be written as one."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from experiments.config.data import names
 from experiments.corpus.cohort import DIAGNOSIS, LABEL, group_key
 from experiments.corpus.formats import values
+from experiments.corpus.formats.missing import coded_ages, coded_scores
 from experiments.corpus.formats.reading import folded
-from experiments.corpus.formats.tables import read_table, write_table
+from experiments.corpus.formats.tables import Sheet, key, read_table, write_table
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.recording import Row
+from experiments.corpus.speakers import assign
+from experiments.corpus.speakers.clues import gather
+from experiments.corpus.speakers.columns import filled_down, is_blank
 from search_spaces.errors import InputError
 
 COLUMNS = {
@@ -28,25 +34,33 @@ COLUMNS = {
     "corpus": ("corpus",),
 }
 FILES = ("audio", "transcript", "segmentation")
+PERSONAL = ("label", "diagnosis", "split", "sex")  # the columns that are merged along with the person's
 
 
-def read_manifest(path: Path, corpora: Sequence[str] = ()) -> Listing:
-    """A ``corpus`` column that names one of ``corpora`` in every row names the listing."""
+def read_manifest(
+    path: Path, corpora: Sequence[str] = (), speaker: str | None = None, *, people: bool = True
+) -> Listing:
+    """Read a manifest. Faults in its cells are collected as the listing's problems.
+
+    Args:
+        path: The table.
+        corpora: The known corpora. The listing is named for one if the ``corpus`` column gives it in every row.
+        speaker: The value of data.speaker, which says what names the person.
+        people: Whether to stop where it is unclear who is who.
+    """
     table = read_table(path, COLUMNS, required=["id"])
-    if not table.columns & {"audio", "transcript"}:
+    if not table.headings.keys() & {"audio", "transcript"}:
         raise InputError(f"{path}: the manifest needs an audio or a transcript column")
+    if "split" not in table.headings and {values.SPLITS.get(key(title)) for title in table.titles} >= {"train", "test"}:
+        raise InputError(f"{path}: the sheets {some(table.titles)} look like a split. Give each a split column.")
     listing = Listing(path, path.absolute().parent.name if path.stem.lower() == "manifest" else path.name)
-    if table.unread:
-        listing.notes.append(f"Columns of {path.name} that are not read: {some(table.unread)}")
+    listing.notes += table.notes
+    table = _unmerged(_sound_rows(table, listing), speaker, listing)
     stated = {row["corpus"] for _, row in table.rows}
     if len(stated) == 1 and stated <= set(corpora):
         listing.name = stated.pop()
     finder = _Finder(path.absolute().parent)
     for where, row in table.rows:
-        if not row["id"] or any("\n" in cell for cell in row.values()):
-            cause = "a cell runs over several lines; is a quote not closed?" if row["id"] else "the row has no id"
-            listing.problems.append(f"{where}: {cause}")
-            continue
         fields: dict[str, Any] = {name: finder.find(row[name]) for name in FILES}
         for name in ("score", "age"):
             with listing.collecting(where):
@@ -59,15 +73,19 @@ def read_manifest(path: Path, corpora: Sequence[str] = ()) -> Listing:
         diagnosis = DIAGNOSIS.get(group_key(row["diagnosis"]))
         if (LABEL.get(group_key(group or "")), diagnosis) in ((1, "HC"), (0, "dementia")):
             listing.problems.append(f"{where}: the label {group!r} contradicts the diagnosis {row['diagnosis']!r}")
-        listing.rows.append(Row(row["id"], row["speaker"] or row["id"], group=group, diagnosis=diagnosis, **fields))
-    named = [row["id"] for _, row in table.rows if row["speaker"]]
-    if named and (unnamed := [row["id"] for _, row in table.rows if not row["speaker"]]):
-        listing.notes.append(f"No speaker is given for {some(unnamed)}, so each counts as a person of their own.")
+        listing.rows.append(Row(row["id"], row["id"], group=group, diagnosis=diagnosis, **fields))
+    located = [(where, row) for (where, _), row in zip(table.rows, listing.rows, strict=True)]
+    listing.problems += coded_scores([(at, row.score) for at, row in located], table.headings.get("score", "score"))
+    listing.problems += coded_ages([(at, row.age) for at, row in located])
+    folders = [(row["audio"] or row["transcript"]).replace("\\", "/").split("/")[:-1] for _, row in table.rows]
+    used = assign.from_table(listing, gather(list(listing.rows), folders, table.cells), table, speaker, people)
+    if unread := [one for one in table.cells if one not in {*table.headings.values(), *used} and one[0] != "#"]:
+        listing.notes.append(f"Columns of {path.name} that are not read: {some(unread)}")
     return listing
 
 
 def write_manifest(path: Path, rows: Sequence[Row], corpus: str | None = None) -> None:
-    """Write ``rows`` with paths relative to ``path``. ``corpus`` is the layout or the demo that they came from."""
+    """Write ``rows`` as a manifest at ``path``, with relative paths. ``corpus`` names their layout or the demo."""
     if path.suffix.lower() != ".csv":
         raise InputError(f"{path}: a manifest is written as CSV, so its name must end in .csv")
     folder = path.resolve().parent
@@ -89,6 +107,36 @@ def write_manifest(path: Path, rows: Sequence[Row], corpus: str | None = None) -
         raise InputError(f"{path}: cannot write the manifest: {error.strerror}") from None
 
 
+def _sound_rows(table: Sheet, listing: Listing) -> Sheet:
+    """Return ``table`` without the rows that cannot be read at all, which become problems."""
+    kept = []
+    for index, (where, row) in enumerate(table.rows):
+        if not row["id"] or any("\n" in cell for cell in row.values()):
+            cause = "a cell runs over several lines; is a quote not closed?" if row["id"] else "the row has no id"
+            listing.problems.append(f"{where}: {cause}")
+        else:
+            kept.append(index)
+    cells = {heading: [column[index] for index in kept] for heading, column in table.cells.items()}
+    return replace(table, rows=[table.rows[index] for index in kept], cells=cells)
+
+
+def _unmerged(table: Sheet, speaker: str | None, listing: Listing) -> Sheet:
+    """Fill down the columns that data.speaker calls ``filled``, and those that were merged in the same way."""
+    wanted = {key(term.removeprefix("filled:")) for term in names(speaker) if term.startswith("filled:")}
+    cells, rows = dict(table.cells), [(where, dict(row)) for where, row in table.rows]
+    for heading in (heading for heading in cells if key(heading) in wanted):
+        blank = [index for index, cell in enumerate(cells[heading]) if is_blank(cell)]
+        if not blank:
+            raise InputError(f"{listing.source}: data.speaker={speaker} has nothing to fill. Use column: for filled:.")
+        cells[heading] = filled_down(cells[heading])
+        for name in PERSONAL:
+            if name in table.headings and not any(rows[index][1][name] for index in blank):
+                listing.notes.append(f"A blank {table.headings[name]} cell is taken from the same person's row above.")
+                for index in filter(None, blank):
+                    rows[index][1][name] = rows[index - 1][1][name]
+    return replace(table, rows=rows, cells=cells)
+
+
 class _Finder:
     """Finds files as the system that a manifest was written on would: with either slash and in any letter case."""
 
@@ -97,6 +145,7 @@ class _Finder:
         self.contents: dict[Path, dict[str, list[str]]] = {}
 
     def find(self, cell: str) -> Path | None:
+        """Return the file that ``cell`` names, or None if it names none."""
         if cell.upper() in ("", "NA", "N/A", "-"):
             return None
         return self._existing(self.folder / os.path.expanduser(cell.replace("\\", "/")))

@@ -1,6 +1,7 @@
-"""From the path that a user gives to a listing: a manifest, a known layout, a plain folder or one file."""
+"""List the corpus at the path that a user gives: a manifest, a known layout, a plain folder or one file."""
 
 import os
+import re
 from pathlib import Path
 
 from experiments.config.data import DataOptions
@@ -9,7 +10,7 @@ from experiments.corpus.formats import audio, transcripts
 from experiments.corpus.layouts import LAYOUTS
 from experiments.corpus.layouts.folders import read_folders
 from experiments.corpus.layouts.layout import Layout
-from experiments.corpus.layouts.tree import Tree
+from experiments.corpus.layouts.tree import TABLE, Tree, report_unread
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.manifest import read_manifest
 from experiments.corpus.recording import Row
@@ -18,10 +19,20 @@ from search_spaces.errors import InputError
 DEMO = Path(__file__).parent / "demo" / "manifest.csv"
 DEMO_NAME = "synthetic demo"
 MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
-LAYOUT_OPTIONS = ("task", "labels", "media", "transcripts")
+LAYOUT_OPTIONS = ("task", "labels", "media", "transcripts", "speaker")
 
 
-def list_corpus(path: Path | None, options: DataOptions) -> Listing:
+def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True) -> Listing:
+    """List a corpus's recordings and label them, without opening their files.
+
+    Args:
+        path: A manifest, a corpus folder or one recording. None stands for the demo.
+        options: The data.* settings.
+        people: Whether it matters who is who. If so, a corpus that leaves this in doubt is refused. Pass False only
+            where nothing is trained and no manifest is written, as in predicting.
+    """
+    if options.speaker and not people:
+        raise InputError("data.speaker does not apply here, because each recording is treated on its own")
     path = Path(os.path.abspath(path or DEMO))
     if not os.path.exists(path):
         raise InputError(f"{path}: there is no such file or folder")
@@ -30,18 +41,19 @@ def list_corpus(path: Path | None, options: DataOptions) -> Listing:
         if len(manifests) > 1:
             raise InputError(f"{path} holds {some(file.name for file in manifests)}. Name the one to read.")
         if not manifests:
-            return _list_folder(path, options)
+            return _list_folder(path, options, people)
         path = manifests[0]
     if path.suffix.lower() in (".zip", ".tar", ".tgz", ".gz", ".7z"):
         raise InputError(f"{path}: unpack the archive, and name its folder")
-    _check_options(options, path.name)
+    single = path.suffix.lower() in (*audio.SUFFIXES, ".cha")
+    _check_options(options, path.name, () if single or path.resolve() == DEMO.resolve() else ("speaker",))
     if path.suffix.lower() in audio.SUFFIXES:
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, audio=path)])
     elif path.suffix.lower() == ".cha":
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, transcript=path)])
     else:
         known = [layout.name for layout in LAYOUTS]
-        listing = read_manifest(path, [*known, DEMO_NAME])
+        listing = read_manifest(path, [*known, DEMO_NAME], options.speaker, people=people)
         listing.layout = listing.name if listing.name in known else None
         if path.resolve() == DEMO.resolve():
             listing.name = DEMO_NAME
@@ -49,7 +61,7 @@ def list_corpus(path: Path | None, options: DataOptions) -> Listing:
     return listing
 
 
-def _list_folder(path: Path, options: DataOptions) -> Listing:
+def _list_folder(path: Path, options: DataOptions, people: bool) -> Listing:
     tree = Tree(path)
     layouts = [layout for layout in LAYOUTS if tree.find(layout.signature)]
     if len(layouts) > 1:
@@ -59,13 +71,14 @@ def _list_folder(path: Path, options: DataOptions) -> Listing:
         )
     if layouts:
         return _list_layout(layouts[0], tree, options)
-    _check_options(options, "a plain folder")
+    _check_options(options, "a plain folder", ("speaker",))
     listing = Listing(path, path.name)
-    read_folders(tree, options, listing)
+    read_folders(tree, options, listing, people=people)
     if not listing.rows:
         raise InputError(
             f"{path}: found no manifest.csv, no known corpus ({', '.join(layout.name for layout in LAYOUTS)}) "
             f"and no audio or transcripts ({', '.join(audio.SUFFIXES[:6] + transcripts.SUFFIXES)})"
+            + "".join(f". {remark}" for remark in listing.warnings + listing.notes)
         )
     select(listing, options)
     return listing
@@ -78,6 +91,12 @@ def _list_layout(layout: Layout, tree: Tree, options: DataOptions) -> Listing:
     used = {row.audio.stem for row in listing.rows if row.audio}
     if unused := [file.relative_to(tree.root) for file in tree.audio() if file.stem not in used]:
         listing.notes.append(f"Left out {len(unused)} audio files of other tasks or parts: {some(unused, 3)}")
+    read = [file for row in listing.rows for file in (row.audio, row.transcript) if file]
+    folders = {file.parent for file in read}
+    usual = (*audio.SUFFIXES, *transcripts.SUFFIXES)
+    strange = [file for file in tree.files if file.parent in folders and file.suffix.lower() not in usual]
+    strange = [file for file in strange if not re.fullmatch(TABLE, file.suffix.lower())]
+    report_unread(tree, strange, [file.stem for file in read], listing)
     select(listing, options, layout.cases)
     listing.notes += layout.compare(listing.rows, options)
     return listing

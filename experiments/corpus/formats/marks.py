@@ -1,47 +1,67 @@
-"""Time marks: when the interviewer speaks, and what is left of a recording without them."""
+"""Time marks, which say when the interviewer speaks and so what is left of a recording without the interviewer."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
-from experiments.corpus.formats import values
+from experiments.corpus.formats import times
 from experiments.corpus.formats.tables import key, read_table, write_table
 from experiments.corpus.recording import Spans
 from search_spaces.errors import InputError
 
 PARTICIPANT = ("par", "pat", "participant", "patient", "subject")
 INTERVIEWER = ("inv", "oth", "int", "interviewer", "investigator", "examiner", "clinician", "doctor", "other")
+COLUMNS = {
+    "speaker": ("speaker",),
+    "begin": times.headings("begin", "start", "onset", "tmin", "xmin"),
+    "end": times.headings("end", "stop", "offset", "tmax", "xmax"),
+}
 
 
 @dataclass(frozen=True)
 class Turn:
+    """One turn of the participant or of someone else, with its times and its words where they are known."""
+
     participant: bool
     where: str  # the file and line
     spans: Spans = ()
     text: str = field(default="", repr=False)
+    unit: Literal["known", "stated", "assumed"] = "known"  # by the format, by the table, or taken for milliseconds
 
 
 def read_segmentation(path: Path, code: str | None) -> list[Turn]:
-    """A table of speaker, begin and end, in milliseconds."""
-    columns = {"speaker": ("speaker",), "begin": ("begin", "start"), "end": ("end",)}
+    """Read the table of speaker, begin and end at ``path``. ``code`` is the participant's name in it, if unusual.
+
+    Times without a unit are taken for milliseconds, until ``interviewer_spans`` compares them with the audio.
+    """
+    table = read_table(path, COLUMNS, required=list(COLUMNS))
+    if len(table.titles) > 1:
+        raise InputError(f"{path}: the sheets {', '.join(table.titles)} each hold a segmentation. Keep only one.")
     turns = []
-    for where, row in read_table(path, columns, required=list(columns)).rows:
+    for where, row in table.rows:
         try:
-            begin, end = values.number(row["begin"], "begin"), values.number(row["end"], "end")
+            (begin, also), (end, stated) = (
+                times.read_time(row[name], table.headings[name]) for name in ("begin", "end")
+            )
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
+        if begin and end is not None and also != stated:
+            raise InputError(f"{where}: only one of the two times has a unit. {times.ADVICE}")
         speaker = key(row["speaker"])
         if code is None and speaker not in PARTICIPANT + INTERVIEWER:
             raise InputError(f"{where}: the speaker is neither PAR nor INV. Use --set data.participant=CODE.")
-        spans = () if begin is None or end is None else ((begin / 1000, end / 1000),)
-        turns.append(Turn(speaker == key(code) if code else speaker in PARTICIPANT, where, spans))
+        spans = () if begin is None or end is None else ((begin, end),)
+        participant = speaker == key(code) if code else speaker in PARTICIPANT
+        turns.append(Turn(participant, where, spans, unit="stated" if stated else "assumed"))
     if code and turns and not any(turn.participant for turn in turns):
         raise InputError(f"{path}: no speaker is called {code}, as data.participant says")
     return turns
 
 
 def write_segmentation(path: Path, interviewer: Spans, seconds: float) -> None:
+    """Write to ``path`` the turns of a recording of ``seconds``: the ``interviewer`` spans, and the rest as PAR."""
     turns = sorted(
         [(span, "INV") for span in interviewer] + [(span, "PAR") for span in complement(interviewer, seconds)]
     )
@@ -50,11 +70,14 @@ def write_segmentation(path: Path, interviewer: Spans, seconds: float) -> None:
 
 
 def interviewer_spans(turns: Sequence[Turn], seconds: float) -> Spans | None:
-    """None where nothing is timed. An untimed interviewer's turn fills the gap between its timed neighbours."""
+    """Return when the interviewer speaks in the ``turns`` of a recording of ``seconds``, or None if nothing is timed.
+
+    An untimed interviewer's turn fills the gap between its timed neighbours.
+    """
     if not any(turn.spans for turn in turns):
         return None
     spans, previous, untimed = [], 0.0, False
-    for turn in turns:
+    for turn in _in_seconds(turns, seconds):
         untimed |= not (turn.spans or turn.participant)
         for start, end in turn.spans:
             if not 0 <= start <= end:
@@ -69,7 +92,7 @@ def interviewer_spans(turns: Sequence[Turn], seconds: float) -> Spans | None:
 
 
 def complement(spans: Iterable[tuple[float, float]], seconds: float) -> Spans:
-    """The parts of a recording that no span covers."""
+    """Return the parts of a recording of ``seconds`` that none of ``spans`` covers."""
     rest, reached = [], 0.0
     for start, end in [*sorted(span for span in spans if span[0] < min(span[1], seconds)), (seconds, seconds)]:
         if start > reached:
@@ -79,4 +102,25 @@ def complement(spans: Iterable[tuple[float, float]], seconds: float) -> Spans:
 
 
 def length(spans: Spans) -> float:
+    """Return the total length of ``spans`` in seconds."""
     return sum(end - start for start, end in spans)
+
+
+def _in_seconds(turns: Sequence[Turn], seconds: float) -> Sequence[Turn]:
+    """Correct or refuse a table's times where the length of the recording shows that their unit was misjudged."""
+    tabled = [turn for turn in turns if turn.spans and turn.unit != "known"]
+    if late := [turn for turn in tabled if turn.spans[0][0] > 2 * seconds + 1]:
+        raise InputError(
+            f"{late[0].where}: the turn begins at {late[0].spans[0][0]:g} s, but the audio lasts {seconds:.1f} s. "
+            f"Are the times in another unit, such as samples or the time of day? {times.ADVICE}"
+        )
+    if not (assumed := [turn for turn in tabled if turn.unit == "assumed"]):
+        return turns
+    if not times.are_seconds([turn.spans[0] for turn in assumed], seconds, assumed[-1].where):
+        return turns
+    return [
+        replace(turn, spans=tuple((round(1000 * start, 9), round(1000 * end, 9)) for start, end in turn.spans))
+        if turn.unit == "assumed"
+        else turn
+        for turn in turns
+    ]

@@ -1,4 +1,4 @@
-"""Opening users' files, with errors that name the file and the cause."""
+"""Open users' files, with errors that name the file and the cause."""
 
 import stat
 import unicodedata
@@ -12,6 +12,7 @@ from search_spaces.errors import InputError
 
 @contextmanager
 def opened(path: Path, most_bytes: int) -> Iterator[BinaryIO]:
+    """Open the file at ``path``, unless it is missing, empty, unreadable or longer than ``most_bytes``."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -29,7 +30,7 @@ def opened(path: Path, most_bytes: int) -> Iterator[BinaryIO]:
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    """The file's text in NFC, with newlines for line ends."""
+    """Return the UTF-8 text at ``path``, of ``most_bytes`` at most, in Unicode's NFC form and with plain newlines."""
     with opened(path, most_bytes) as file:
         try:
             text = file.read().decode("utf-8-sig")
@@ -41,5 +42,5 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def folded(name: str) -> str:
-    """A name as Windows and macOS compare it."""
+    """Return ``name`` as Windows and macOS compare it, without regard to letter case or Unicode form."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -1,4 +1,4 @@
-"""The values in a table's cells. A blank is None, and what cannot be read is an error."""
+"""Read the values in a table's cells. A blank cell gives None, and a cell that cannot be read is an error."""
 
 import math
 import re
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 def number(cell: str, what: str) -> float | None:
-    """Ages, scores and times have no thousands, so a comma is a decimal comma."""
+    """Return the number in ``cell``, which an error calls ``what``. A comma is read as a decimal comma."""
     if key(cell) in BLANKS:
         return None
     text = cell.replace(",", ".").replace("\u2212", "-")
@@ -32,6 +32,7 @@ def number(cell: str, what: str) -> float | None:
 
 
 def choice(cell: str, what: str, known: dict[str, T | None]) -> T | None:
+    """Return the value that ``known`` gives for ``cell``, which an error calls ``what``."""
     if key(cell) in BLANKS:
         return None
     if key(cell) not in known:
@@ -40,5 +41,5 @@ def choice(cell: str, what: str, known: dict[str, T | None]) -> T | None:
 
 
 def group(cell: str) -> str | None:
-    """A label. A column of numbers with a gap in it is often saved as 1.0 and 0.0."""
+    """Return the label in ``cell``. A column of numbers with a gap in it is often saved as 1.0 and 0.0."""
     return None if key(cell) in BLANKS else re.sub(r"^(\d)[.,]0+$", r"\1", cell)

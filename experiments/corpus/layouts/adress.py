@@ -1,4 +1,4 @@
-"""ADReSS 2020."""
+"""The layout of ADReSS 2020."""
 
 from experiments.config.data import DataOptions
 from experiments.corpus.layouts.facts import Facts, alzheimers
@@ -13,6 +13,7 @@ TABLES = (f"(?:c[cd]_)?meta_data{TABLE}", f"2020labels{TABLE}", f"meta_data_test
 
 
 def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
+    """Add a row to ``listing`` for each ADReSS recording in ``tree``, as the data.* ``options`` ask."""
     sounds, texts = by_stem(tree.find(SOUND), listing), by_stem(tree.find(TEXT), listing)
     facts = Facts(tree, TABLES, options, listing)
     for name, file in sorted((texts | sounds).items()):

@@ -1,4 +1,4 @@
-"""ADReSS-M 2023: English for training and Greek for testing."""
+"""The layout of ADReSS-M 2023, which has English for training and Greek for testing."""
 
 from experiments.config.data import DataOptions
 from experiments.corpus.layouts.facts import Facts, alzheimers
@@ -12,6 +12,7 @@ TABLES = (f"training-groundtruth{TABLE}", f"test-gr-groundtruth{TABLE}")
 
 
 def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
+    """Add a row to ``listing`` for each ADReSS-M recording in ``tree``, as the data.* ``options`` ask."""
     sounds = tree.find(SOUND)
     facts = Facts(tree, TABLES, options, listing)
     for file in by_stem(sounds, listing).values():

@@ -1,4 +1,4 @@
-"""ADReSSo 2021, the diagnosis task."""
+"""The layout of ADReSSo 2021's diagnosis task."""
 
 from experiments.config.data import DataOptions
 from experiments.corpus.layouts.facts import Facts, alzheimers
@@ -17,6 +17,7 @@ TABLES = (
 
 
 def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
+    """Add a row to ``listing`` for each ADReSSo recording in ``tree``, as the data.* ``options`` ask."""
     sounds = tree.find(SOUND)
     segmentations = by_stem(tree.find(rf"segmentation/{NAME}\.csv"), listing)
     facts = Facts(tree, TABLES, options, listing)

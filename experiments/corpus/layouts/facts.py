@@ -1,4 +1,4 @@
-"""The label tables that ship with the corpora, joined on the recording's or the person's name."""
+"""Read the label tables that ship with the corpora, and join them on the recording's or the person's name."""
 
 import re
 from collections import defaultdict
@@ -9,8 +9,9 @@ from typing import Any
 from experiments.config.data import DataOptions
 from experiments.corpus.cohort import LABEL, group_key
 from experiments.corpus.formats import values
+from experiments.corpus.formats.missing import coded_ages, coded_scores
 from experiments.corpus.formats.reading import folded
-from experiments.corpus.formats.tables import read_table
+from experiments.corpus.formats.tables import key, read_table
 from experiments.corpus.layouts.tree import AUDIO, Tree, beside
 from experiments.corpus.listing import Listing
 
@@ -28,7 +29,14 @@ SPLITS = values.SPLITS | {"dev": "test"}  # PROCESS withholds its test set
 
 
 class Facts:
-    """Fields of ``Row`` by name. ``usual`` is the pattern of the tables' names, and ``data.labels`` adds one."""
+    """What a corpus's label tables say of each recording or person, as fields of ``Row``.
+
+    Args:
+        tree: The corpus's files.
+        usual: Patterns for the names that the tables ship under.
+        options: The data.* settings, in which ``labels`` names one more table.
+        listing: The corpus, which collects the problems and notes.
+    """
 
     def __init__(self, tree: Tree, usual: Iterable[str], options: DataOptions, listing: Listing) -> None:
         self.listing = listing
@@ -46,14 +54,14 @@ class Facts:
                     listing.notes.append(f"Read {table}, which lies outside the corpus folder.")
 
     def of(self, name: str, **given: Any) -> dict[str, Any]:
-        """The fields for ``name``. ``given`` are those that the file's place implies."""
+        """Return the fields for ``name``, among them those that its file's place implies, which are ``given``."""
         self.used.add(folded(name))
         fields = {field: value for field, value in given.items() if value is not None}
         self._merge(name, fields, self.known.get(folded(name), {}))
         return fields
 
     def finish(self) -> None:
-        """Account for what the tables list and the folder lacks."""
+        """Report the recordings that the tables list and the folder lacks, and any labels that are missing."""
         absent = [self.spelling[name] for name in self.known if name not in self.used]
         self.listing.exclude(absent, "listed in a table, but there is no file")
         if self.named is not None and not self.named & self.used:
@@ -69,13 +77,20 @@ class Facts:
             columns = dict.fromkeys(COLUMNS, ()) | {"id": ("adressfname",), "speaker": ("sid",)}
         labelled = set()
         with self.listing.collecting():
-            for where, row in read_table(path, columns, required=["id"]).rows:
+            table = read_table(path, columns, required=["id"])
+            self.listing.notes += table.notes
+            scores, ages = [], []
+            for where, row in table.rows:
                 name = re.sub(f"{AUDIO}$", "", row["id"], flags=re.IGNORECASE)
                 with self.listing.collecting(where):
                     fields = {field: value for field, value in _fields(row).items() if value is not None}
+                    scores.append((where, fields.get("score")))
+                    ages.append((where, fields.get("age")))
                     self.spelling[folded(name)] = name or where
                     self._merge(name, self.known[folded(name)], fields)
                     labelled |= {folded(name)} if fields.keys() & {"group", "score"} else set()
+            scale = "score" if key(table.headings.get("score", "")) == "score" else "MMSE"
+            self.listing.problems += coded_scores(scores, scale) + coded_ages(ages)
         return labelled
 
     def _merge(self, name: str, fields: dict[str, Any], more: dict[str, Any]) -> None:
@@ -98,6 +113,6 @@ def _fields(row: dict[str, str]) -> dict[str, Any]:
 
 
 def alzheimers(fields: dict[str, Any]) -> dict[str, Any]:
-    """In the ADReSS family, 1 is Alzheimer's disease and 0 a control."""
+    """Return ``fields`` with the group named as the ADReSS family means it: 1 is Alzheimer's disease, 0 a control."""
     group = fields.get("group")
     return fields | {"group": {"1": "AD", "0": "control"}.get(group or "", group)}

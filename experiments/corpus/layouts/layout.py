@@ -1,4 +1,4 @@
-"""What there is to know about a corpus's layout."""
+"""Describe how a known corpus lies on disk, and compare what is found with its published counts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ COUNTS: dict[str, Callable[[Sequence[Row]], int]] = {
 
 @dataclass(frozen=True)
 class Layout:
+    """How to recognise and read a corpus as it is downloaded."""
+
     name: str
     signature: str  # a pattern for ``Tree.find`` that only this corpus matches
     read: Callable[[Tree, DataOptions, Listing], None]  # adds rows, with ``group`` in place of a label
@@ -33,7 +35,7 @@ class Layout:
     published: Mapping[str, int] = field(default_factory=dict)  # by the names in COUNTS
 
     def compare(self, rows: Sequence[Row], options: DataOptions) -> list[str]:
-        """A note that sets the counts beside the published ones."""
+        """Return a note that sets the counts of ``rows``, as ``options`` chose them, beside the published ones."""
         if not self.published:
             return []
         found = {what: COUNTS[what](rows) for what in self.published}
@@ -44,7 +46,7 @@ class Layout:
 
 
 def tasks(options: DataOptions, known: Sequence[str], default: Sequence[str]) -> list[str]:
-    """The tasks that ``data.task`` asks for, in lower case."""
+    """Return, in lower case, the ``known`` tasks that ``options`` asks for, or else the ``default`` ones."""
     for name in names(options.task):
         if name.lower() not in map(str.lower, known):
             raise unknown("data.task", name, list(known))

@@ -1,4 +1,4 @@
-"""DementiaBank's Pitt corpus. Labels come from the transcripts, since the Dementia folder is not all AD."""
+"""The layout of the Pitt corpus. Labels come from the transcripts, since the Dementia folder is not all AD."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from experiments.config.data import DataOptions, names
 from experiments.corpus.formats import values
 from experiments.corpus.formats.chat import read_person
+from experiments.corpus.formats.missing import coded_ages, coded_scores
 from experiments.corpus.formats.reading import read_text
 from experiments.corpus.formats.transcripts import MOST_BYTES
 from experiments.corpus.layouts.layout import Layout, tasks
@@ -19,6 +20,7 @@ VISIT = r"(\d+)-\d+[a-z]?"  # the speaker, then the visit
 
 
 def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
+    """Add a row to ``listing`` for each Pitt transcript in ``tree``, as the data.* ``options`` ask."""
     wanted = tasks(options, TASKS, ["cookie"])
     if wanted != ["cookie"]:
         listing.notes.append("Pitt's tasks other than cookie hold almost only patients, so the task leaks the label.")
@@ -49,10 +51,13 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
         listing.exclude([file.stem for file in sounds.values()], f"{task} audio with no transcript to give a diagnosis")
         if task == "cookie":
             listing.notes.append(f"Pitt: {len(texts)} Cookie Theft transcripts (published: 552).")
+    headers = [(f"{row.transcript} (the @ID line)", row) for row in listing.rows]
+    listing.problems += coded_scores([(where, row.score) for where, row in headers], "MMSE")
+    listing.problems += coded_ages([(where, row.age) for where, row in headers])
 
 
 def _media(tree: Tree, task: str, options: DataOptions, listing: Listing) -> list[Path]:
-    """The audio: where ``data.media`` says, else in the tree, else in a folder beside it named for Pitt or media."""
+    """Find the audio where ``data.media`` says, else in the tree, else beside it in a folder named for Pitt."""
     pattern = rf"(?:control|dementia)/(?:0wav/)?{task}/(?:0wav/)?{VISIT}{AUDIO}"
     if options.media:
         media = Tree(Path(options.media))

@@ -1,4 +1,4 @@
-"""PROCESS 2025 and PROCESS-2: a folder for each person, with three tasks. CTD is the Cookie Theft."""
+"""The layouts of PROCESS 2025 and PROCESS-2, with a folder for each person and three tasks. CTD is the Cookie Theft."""
 
 from functools import partial
 
@@ -13,6 +13,15 @@ TASKS = ("CTD", "PFT", "SFT")
 
 
 def read(person: str, table: str, tree: Tree, options: DataOptions, listing: Listing) -> None:
+    """Add a row for each recording of the tasks that are asked for.
+
+    Args:
+        person: The pattern of a person's name.
+        table: The label table's name, without its suffix.
+        tree: The corpus's files.
+        options: The data.* settings.
+        listing: The corpus to add the rows to.
+    """
     stem = f"{person}__(?:{'|'.join(tasks(options, TASKS, ['CTD']))})"
     ending = "__asr_whisper" if options.transcripts == "asr" else ""
     sounds = by_stem(tree.find(stem + AUDIO), listing)

@@ -1,4 +1,4 @@
-"""TAUKADIAL 2024: three picture descriptions from each person."""
+"""The layout of TAUKADIAL 2024, which has three picture descriptions from each person."""
 
 from experiments.config.data import DataOptions
 from experiments.corpus.layouts.facts import Facts
@@ -13,6 +13,7 @@ TASKS = ("1", "2", "3")
 
 
 def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
+    """Add a row to ``listing`` for each TAUKADIAL recording in ``tree``, as the data.* ``options`` ask."""
     sounds, wanted = tree.find(SOUND), tasks(options, TASKS, TASKS)
     facts = Facts(tree, TABLES, options, listing)
     for file in by_stem(sounds, listing).values():

@@ -11,7 +11,9 @@ import soxr
 from scipy.signal import istft, stft
 
 from experiments.config.data import DataOptions
+from experiments.corpus.listing import Listing
 from experiments.corpus.loading import LoadedCorpus, load_corpus
+from experiments.corpus.sources import list_corpus
 from search_spaces.errors import InputError
 
 RATE = 16_000
@@ -80,6 +82,13 @@ def small_corpus(folder: Path) -> Path:
 def edit(path: Path, old: str, new: str) -> Path:
     assert old in path.read_text()
     return write(path, path.read_text().replace(old, new))
+
+
+def listed(path: Path | None, **options: object) -> Listing:
+    """List a corpus without opening its files, and raise its problems."""
+    listing = list_corpus(path, DataOptions.model_validate(options))
+    listing.refuse()
+    return listing
 
 
 def load(path: Path, *, needs: str = "audio text labels", **options: object) -> LoadedCorpus:
