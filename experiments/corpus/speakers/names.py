@@ -2,7 +2,6 @@
 
 import re
 
-from experiments.corpus.formats.audio import SUFFIXES
 from experiments.corpus.formats.reading import folded
 
 DATE = re.compile(r"(?:19|20)\d\d[-_./]?[01]\d[-_./]?[0-3]\d(?!\d)|\d\d?[-_./]\d\d?[-_./](?:19|20)\d\d(?!\d)")
@@ -10,7 +9,22 @@ PART = re.compile(rf"{DATE.pattern}|\d+|[^\d\s_.,/#()\[\]\u2010-\u2015-]+")
 
 # Folders that sort files by kind, and say nothing about who speaks.
 KINDS = {"audio", "audios", "recordings", "media", "text", "texts", "transcript", "transcripts", "transcription"}
-KINDS |= {"transcriptions", "cha", "chat", "txt", "wavs", "data", *(suffix[1:] for suffix in SUFFIXES)}
+KINDS |= {
+    "transcriptions",
+    "cha",
+    "chat",
+    "txt",
+    "wavs",
+    "data",
+    "video",
+    "videos",
+    "wav",
+    "flac",
+    "m4a",
+    "ogg",
+    "opus",
+}
+KINDS |= {"mp3", "aac", "aiff", "aif", "wma", "webm", "mp4", "mov", "mkv", "avi", "srt", "vtt", "docx", "textgrid"}
 # Words that tell one person's recordings apart: tasks, visits and takes.
 OCCASIONS = {"cookie", "theft", "cookietheft", "picture", "description", "fluency", "animals", "semantic", "phonemic"}
 OCCASIONS |= {"recall", "story", "cinderella", "sentence", "sentences", "reading", "naming", "interview", "vowel"}
