@@ -4,7 +4,6 @@ Calling the layers here, and not the model, keeps out what would make a state de
 LayerDrop, SpecAugment and padding.
 """
 
-import json
 from typing import Any
 
 import torch
@@ -62,12 +61,7 @@ class SpeechStack(nn.Module):
         if self.positions is not None and first:
             self.positions.requires_grad_(False)
         if first is None:
-            settings = pretrained.locate(name, OPTION) / "preprocessor_config.json"
-            try:
-                self.normalizes = json.loads(settings.read_bytes()).get("do_normalize", True)
-            except (OSError, ValueError) as error:
-                cause = f"{settings.name}, which says how to scale the audio, cannot be read ({error})"
-                raise pretrained.failure(name, OPTION, cause) from None
+            self.normalizes = pretrained.normalizes(name, OPTION)
             self.convolutions, self.projection = model.feature_extractor.conv_layers, model.feature_projection
             self.position = encoder.pos_conv_embed
             self.bottom_norm = nn.Sequential(nn.Identity() if stable else encoder.layer_norm, encoder.dropout)
