@@ -1,6 +1,7 @@
-"""The log-Mel, delta and delta-delta image of a recording.
+"""The image of a recording: its log-Mel spectrogram, with the delta and the delta-delta as two more channels.
 
-The numbers are librosa's, and tests hold them to it. Calling librosa would cost a 19 s numba compile on first use.
+The Mel filters and the deltas are librosa's. Its STFT is not used, because importing that compiles numba code for
+many seconds and it holds the whole spectrogram in memory.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,12 @@ DELTA_FRAMES = 9
 
 
 def images(recordings: Sequence[Recording], spec: Image) -> list[np.ndarray]:
-    """A float32 image for each recording, computed once for each content, cut and ``spec``."""
+    """Return a float32 image for each recording, and compute only those that the cache lacks.
+
+    Args:
+        recordings: The recordings, each of which must have audio.
+        spec: The settings of the spectrogram and the size of the image.
+    """
     entries, missing = [], {}
     for recording in recordings:
         if recording.audio is None:
@@ -39,9 +45,12 @@ def images(recordings: Sequence[Recording], spec: Image) -> list[np.ndarray]:
 
 
 def image(samples: np.ndarray, spec: Image) -> np.ndarray:
-    """[3, size, size] in dB, with low bands in the first rows and time along the columns.
+    """Compute an image [3, size, size] in dB, with low bands in the first rows and time along the columns.
 
-    With a ``window`` every frame is kept, and a recording shorter than one is repeated until it fills it.
+    Args:
+        samples: The waveform, at 16 kHz.
+        spec: The image's settings. If they give a window, time is not resized, and a recording that is shorter than
+            the window is repeated until it fills it.
     """
     filters = _mel_filters(spec.bands, spec.n_fft)
     mel = np.concatenate([decibels(filters @ power.T) for power in power_blocks(samples, spec.n_fft, spec.hop)], 1)
@@ -59,24 +68,20 @@ def _store(recording: Recording, spec: Image, entry: Path) -> None:
 
 
 def _delta(mel: np.ndarray, order: int) -> np.ndarray:
-    from scipy.signal import savgol_filter
+    from librosa.feature import delta
 
-    mode = "interp" if mel.shape[1] >= DELTA_FRAMES else "nearest"
-    return savgol_filter(mel, DELTA_FRAMES, polyorder=order, deriv=order, mode=mode).astype(np.float32)
+    mode = "interp" if mel.shape[1] >= DELTA_FRAMES else "nearest"  # interpolation needs a whole window
+    return delta(mel, width=DELTA_FRAMES, order=order, mode=mode).astype(np.float32)
 
 
 @lru_cache
 def _mel_filters(bands: int, n_fft: int) -> np.ndarray:
-    """[bands, n_fft // 2 + 1] triangles of equal area on Slaney's scale: linear up to 1 kHz, which is 15 Mel."""
-    step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2 / 1000) / step, bands + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))[:, None]
-    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = np.fft.rfftfreq(n_fft, 1 / SAMPLE_RATE)
-    triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre)).clip(0)
-    return (triangles * 2 / (high - low)).astype(np.float32)
+    from librosa.filters import mel
+
+    # In float32, librosa rounds twice, and the last digits would differ from those that stored models were trained on.
+    return mel(sr=SAMPLE_RATE, n_fft=n_fft, n_mels=bands, dtype=np.float64).astype(np.float32)
 
 
 def window_starts(frames: int, window: int) -> list[int]:
-    """The fewest evenly spaced windows that cover every frame."""
+    """Return the starts of the fewest evenly spaced windows of length ``window`` that cover all ``frames``."""
     return np.linspace(0, frames - window, -(-frames // window)).round().astype(int).tolist()
