@@ -8,7 +8,7 @@ from experiments.papers.published import PAPERS, published
 from search_spaces.errors import InputError
 
 OWN_ROWS = {
-    "darts-bert": {"1": 7, "fig3": 2},
+    "darts-bert": {"1": 6, "fig3": 2},
     "hubert-mine": {"1": 1, "2": 2, "3": 3, "4": 3, "5": 5, "6": 7, "7": 3},
     "tsac-att": {"5": 8, "6": 12, "7": 24, "8": 4, "9": 3, "10": 3, "fig5": 6},
 }
@@ -37,6 +37,11 @@ def test_figures_keep_their_printed_digits_and_columns():
     assert values("darts-bert", "1", "ECAPA-TDNN") == {"accuracy": "66.70"}
     assert values("hubert-mine", "2", "HuBERT-MINE", "PROCESS-2")["f1"] == "81.40 ± 2.07"
     assert values("tsac-att", "5", "w2v ASR", "Pitt") == {"wer": "48.43"}
+
+
+def test_bert_is_quoted_by_one_paper_and_run_by_the_other():
+    for paper, table, own in (("darts-bert", "1", False), ("hubert-mine", "2", True)):
+        assert [row.own for row in published(paper, table) if row.system == "BERT"] == [own]
 
 
 def test_rows_that_the_papers_repeat_agree():

@@ -1,4 +1,4 @@
-"""The three papers' figures, exactly as printed. Some rows contradict themselves, so none is a test oracle."""
+"""The three papers' figures, exactly as printed. Some rows contradict themselves, so no test takes them as true."""
 
 import csv
 from dataclasses import dataclass
@@ -9,18 +9,22 @@ from search_spaces.spec import unknown
 
 @dataclass(frozen=True)
 class Paper:
+    """A paper's title and citation, and the convention by which it averages its metrics."""
+
     title: str
     citation: str
     convention: str
     averaging: str = ""  # put before "precision", "recall" and "f1" to name the metric of ours that matches
 
     def metric(self, printed: str) -> str:
-        """The name, among our metrics, of what the paper prints as ``printed``."""
+        """Return our name for the metric that the paper calls ``printed``."""
         return self.averaging + printed if printed in ("precision", "recall", "f1") else printed
 
 
 @dataclass(frozen=True)
 class Published:
+    """One row of a paper's table: a system's printed results on one corpus."""
+
     paper: str
     table: str
     corpus: str
@@ -51,7 +55,12 @@ PAPERS = {
 
 
 def published(paper: str, table: str) -> list[Published]:
-    """The rows of a table, such as "1", in printed order. For a figure, such as "fig3", the values in the text."""
+    """Return the rows of a paper's table in their printed order.
+
+    Args:
+        paper: The paper's key, such as "darts-bert".
+        table: A table's number, such as "1". For a figure, such as "fig3", the rows are the values given in the text.
+    """
     if paper not in PAPERS:
         raise unknown("paper", paper, list(PAPERS))
     with files(__name__).joinpath(f"{paper}.csv").open(encoding="utf-8") as file:
