@@ -1,1 +1,1 @@
-"""Metrics, intervals, tests and tables."""
+"""How models are judged: metrics, intervals, baselines, controls, verdicts and tables."""

@@ -1,4 +1,4 @@
-"""Results for groups of speakers, none so small that it describes a person."""
+"""Results for groups of speakers. A group so small that it would describe a person is left out."""
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ SHOWN = {
 
 
 def large_enough(rows: pd.DataFrame) -> bool:
+    """Return whether the predictions in ``rows`` are of enough speakers for their results to be shown."""
     return rows["speaker"].nunique() >= SMALLEST_GROUP
 
 
@@ -32,7 +33,13 @@ def _row(name: str, rows: pd.DataFrame, task: str) -> list[str]:
 
 
 def by_sex_and_age(predictions: pd.DataFrame, task: str, source: str) -> Table | None:
-    """None when the labelled ``predictions`` give neither."""
+    """Tabulate the results for each sex and age group, or return None if the corpus gives neither.
+
+    Args:
+        predictions: The predictions for the labelled test recordings.
+        task: "binary", "three-class" or "mmse".
+        source: The words that say where the data came from, for the title.
+    """
     known = predictions.reindex(columns=["sex", "age"])
     members = {name: known["sex"] == code for code, name in SEXES.items()}
     members |= {name: known["age"].between(*ages, inclusive="left") for name, ages in AGES.items()}
@@ -46,7 +53,13 @@ def by_sex_and_age(predictions: pd.DataFrame, task: str, source: str) -> Table |
 
 
 def calibration(speakers: pd.Series, predicted: pd.Series, observed: pd.Series) -> np.ndarray:
-    """[groups, 2]: the mean prediction and outcome in up to 10 equal groups of speakers, in order of prediction."""
+    """Return the mean prediction and outcome in up to 10 groups of speakers, by rising prediction, as [groups, 2].
+
+    Args:
+        speakers: The speaker of each row.
+        predicted: The probability or score that was predicted for each row.
+        observed: The true outcome of each row.
+    """
     means = pd.DataFrame({"predicted": predicted, "observed": observed.astype(float)}).groupby(speakers).mean()
     count = min(10, len(means) // SMALLEST_GROUP, round(len(means) ** 0.5 * 0.7))
     if count == 0:

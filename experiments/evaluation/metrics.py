@@ -1,7 +1,7 @@
 """Every metric, as a function of weights on the recordings.
 
-A point estimate, a bootstrap and a permutation test differ only in their weights, so all three call `measure`.
-R is recordings, S seeds, K classes and B sets of weights.
+A point estimate and a bootstrap draw differ only in their weights, so both call `measure`. In shapes, R counts
+recordings, S seeds, K classes and B sets of weights.
 """
 
 from collections.abc import Sequence
@@ -29,12 +29,12 @@ EXTRA_SHARE = {"one class": 1, "average": 1 / 2, "auc": 1 / 4}
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """0 / 0 is 0, as in scikit-learn: a model that never predicts a class has no precision for it."""
+    """Divide, with 0 / 0 as 0. As in scikit-learn, a model that never predicts a class has a precision of 0 for it."""
     return top / np.where(bottom > 0, bottom, 1)
 
 
 def confusion(outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
-    """[S, K true, K predicted, B] for weights [R, B]."""
+    """Return the confusion matrices [S, K true, K predicted, B] of ``outcomes`` under the ``weights`` [R, B]."""
     classes = OUTPUTS[outcomes.task]
     cell = outcomes.labels * classes + outcomes.predicted
     members = (cell[:, None] == np.arange(classes**2)[:, None]).reshape(-1, len(weights))
@@ -57,7 +57,7 @@ def _rate(name: str, counts: np.ndarray, present: np.ndarray, extra: np.ndarray)
 
 
 def _auc(outcomes: Outcomes, weights: np.ndarray, extra: np.ndarray) -> np.ndarray:
-    """The weighted share of (positive, negative) pairs that are in the right order; a tie is half right."""
+    """Return the weighted share of (positive, negative) pairs that are in the right order. A tie is half right."""
     positive = outcomes.labels == 1
     if positive.all() or not positive.any():
         return np.full((len(outcomes.scores), weights.shape[1]), np.nan)
@@ -77,17 +77,21 @@ def _auc(outcomes: Outcomes, weights: np.ndarray, extra: np.ndarray) -> np.ndarr
 
 
 def losses(outcomes: Outcomes, name: str) -> np.ndarray:
-    """[S, R]: squared errors for "rmse", absolute ones for "mae"."""
+    """Return the errors [S, R] of ``outcomes``, which are squared if ``name`` is "rmse" and absolute otherwise."""
     return abs(outcomes.predicted - outcomes.labels) ** (2 if name == "rmse" else 1)
 
 
 def measure(
     outcomes: Outcomes, names: Sequence[str], weights: np.ndarray, extra: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
-    """Each metric as [S, B] for weights [R, B], NaN where the labels leave it undefined.
+    """Return each metric as [S, B], with NaN where the labels leave it undefined.
 
-    ``extra`` [B] is the weight of one more speaker, whom a classifier gets right where it is positive and wrong
-    where it is negative.
+    Args:
+        outcomes: The labels and predictions.
+        names: The metrics to compute.
+        weights: The weights of the recordings, [R, B].
+        extra: The weights [B] of one more speaker, whom a classifier gets right where the weight is positive and
+            wrong where it is negative.
     """
     if outcomes.task == "mmse":
         means = {name: losses(outcomes, name) @ weights / weights.sum(0) for name in names}
@@ -101,19 +105,19 @@ def measure(
 
 
 def by_seed(outcomes: Outcomes, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Each metric as [S], with every speaker counted once."""
+    """Return each of the metrics ``names`` for each seed of ``outcomes``, with every speaker counted once."""
     values = {name: value[:, 0] for name, value in measure(outcomes, names, outcomes.weights).items()}
     # Weights such as 1/3 can leave a perfect score a rounding error away from 1.
     return values if outcomes.task == "mmse" else {name: value.round(14) for name, value in values.items()}
 
 
 def number(value: float) -> float | None:
-    """``value`` as JSON can hold it."""
+    """Return ``value`` as a float for JSON, or None if it is not finite."""
     return float(value) if np.isfinite(value) else None
 
 
 def point_metrics(predictions: pd.DataFrame, task: str) -> dict[str, float | None]:
-    """Each metric's mean over seeds. Empty when no row has a label."""
+    """Return the mean over seeds of each metric of the ``task``, or nothing if the ``predictions`` have no label."""
     outcomes = outcomes_of(predictions, task)
     if outcomes is None:
         return {}

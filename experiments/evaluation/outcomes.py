@@ -1,4 +1,4 @@
-"""The labelled rows of a predictions frame, as arrays. R is recordings, S seeds and N speakers."""
+"""Labelled predictions as arrays. In shapes, R counts recordings, S seeds, N speakers and B sets of weights."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,8 @@ from search_spaces.genotype import OUTPUTS
 
 @dataclass(frozen=True)
 class Outcomes:
+    """The labels of the test recordings, and what one system predicted for them under each seed."""
+
     task: str
     ids: np.ndarray  # [R], sorted
     labels: np.ndarray  # [R]
@@ -21,20 +23,29 @@ class Outcomes:
 
     @property
     def speaker_count(self) -> int:
+        """The number of speakers, N."""
         return int(self.speakers.max()) + 1
 
     def spread(self, speaker_weights: np.ndarray) -> np.ndarray:
-        """Share each speaker's weights [N, B] equally among their recordings, giving [R, B]."""
+        """Share the ``speaker_weights`` [N, B] equally among each speaker's recordings, which gives [R, B]."""
         return speaker_weights[self.speakers] / np.bincount(self.speakers)[self.speakers, None]
 
     @property
     def weights(self) -> np.ndarray:
-        """[R, 1], with which every speaker counts once."""
+        """The weights [R, 1] under which every speaker counts once."""
         return self.spread(np.ones((self.speaker_count, 1)))
 
 
 def outcomes_of(predictions: pd.DataFrame, task: str) -> Outcomes | None:
-    """None when no row has a label."""
+    """Check a table of predictions and turn its labelled rows into arrays, or return None if it has none.
+
+    Args:
+        predictions: A row for each recording and seed, as in predictions.csv.
+        task: "binary", "three-class" or "mmse".
+
+    Raises:
+        InputError: If a column, row or value is missing, or a label is not valid.
+    """
     columns = OUTPUT_COLUMNS[task]
     if not set(columns) <= set(predictions):
         raise InputError(f"predictions for the {task} task need the columns {', '.join(columns)}")

@@ -1,15 +1,12 @@
-"""The difference between two systems on the same speakers, with its interval and a permutation test."""
+"""The difference between two systems that were scored on the same speakers, with its interval and p-value."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
-from experiments.evaluation.intervals import DRAWS, intervals
-from experiments.evaluation.metrics import METRICS, by_seed, measure, number
+from experiments.evaluation.intervals import difference_intervals
+from experiments.evaluation.metrics import METRICS, by_seed, number
 from experiments.evaluation.outcomes import Outcomes, outcomes_of
 from search_spaces.errors import InputError
 from search_spaces.spec import unknown
@@ -25,46 +22,24 @@ def _check_same(a: Outcomes, b: Outcomes) -> None:
         raise InputError("the recordings are not grouped into the same speakers")
 
 
-def _side_by_side(a: Outcomes, b: Outcomes) -> Outcomes:
-    """The recordings of ``a`` and then of ``b``, with seeds repeated until both have as many."""
-    seeds = math.lcm(len(a.scores), len(b.scores))
-
-    def joined(*arrays: np.ndarray) -> np.ndarray:
-        return np.hstack([np.tile(array, (seeds // len(array), 1)) for array in arrays])
-
-    # Two systems' probabilities are on different scales, so it is their ranks that change places.
-    ranks = joined(rankdata(a.scores, axis=1), rankdata(b.scores, axis=1))
-    ids, labels, speakers = (np.tile(array, 2) for array in (a.ids, a.labels, a.speakers))
-    return replace(
-        a, ids=ids, labels=labels, speakers=speakers, predicted=joined(a.predicted, b.predicted), scores=ranks
-    )
-
-
-def _swaps(speakers: int) -> np.ndarray:
-    """[N, B] of 0 or 1: every pattern if there are few enough, or else random ones. The first swaps nobody."""
-    if 2**speakers <= DRAWS:
-        return (np.arange(2**speakers) >> np.arange(speakers)[:, None]) & 1
-    swaps = np.random.default_rng(0).integers(2, size=(speakers, DRAWS))
-    swaps[:, 0] = 0
-    return swaps
-
-
-def _p_values(a: Outcomes, b: Outcomes, names: Sequence[str]) -> dict[str, float]:
-    """Two-sided: how often the difference is as large when speakers' predictions change systems at random."""
-    both, swaps = _side_by_side(a, b), _swaps(a.speaker_count)
-    kept, swapped = a.spread(1 - swaps), a.spread(swaps)
-    first = measure(both, names, np.vstack([kept, swapped]))
-    second = measure(both, names, np.vstack([swapped, kept]))
-    sizes = {name: abs((first[name] - second[name]).mean(0)) for name in names}
-    return {name: np.nan if np.isnan(size[0]) else (size >= size[0] - 1e-10).mean() for name, size in sizes.items()}
-
-
 def paired(
     a: pd.DataFrame, b: pd.DataFrame, task: str, metrics: Sequence[str] | None = None
 ) -> dict[str, dict[str, float | None]]:
-    """For each metric: ``a`` minus ``b`` in the mean over seeds, its 95% interval over speakers, and a p-value.
+    """Compare two systems, speaker by speaker.
 
-    Undefined values are None, and the result is empty when neither has a label.
+    Args:
+        a: The first system's predictions, with a row for each recording and seed.
+        b: The second system's predictions for the same recordings. It may have another number of seeds.
+        task: "binary", "three-class" or "mmse".
+        metrics: The metrics to compare. The default is all those of the task.
+
+    Returns:
+        For each metric, the ``difference`` of ``a`` minus ``b`` in the mean over seeds, the ``low`` and ``high`` ends
+        of its 95% interval, and a two-sided ``p`` that is below 0.05 exactly when the interval leaves zero out.
+        Undefined values are None, and the result is empty if neither system has a label.
+
+    Raises:
+        InputError: If the two differ in their recordings, labels or speakers.
     """
     names = METRICS[task] if metrics is None else metrics
     for name in names:
@@ -78,5 +53,5 @@ def paired(
     _check_same(first, second)
     ours, theirs = by_seed(first, names), by_seed(second, names)
     differences = {name: round(ours[name].mean() - theirs[name].mean(), 12) + 0.0 for name in names}  # never -0.0
-    ends, p = intervals(first, differences, minus=second), _p_values(first, second, names)
-    return {name: {"difference": number(differences[name]), **ends[name], "p": number(p[name])} for name in names}
+    ends = difference_intervals(first, second, differences)
+    return {name: {"difference": number(differences[name]), **ends[name]} for name in names}

@@ -1,4 +1,4 @@
-"""From predictions to a run's metrics, verdict and tables."""
+"""Turn a run's predictions into its metrics, its verdict and its comparison table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from experiments.corpus.sample import Sample
-from experiments.evaluation import baselines, controls
+from experiments.evaluation import baselines, controls, verdicts
 from experiments.evaluation.intervals import score
 from experiments.evaluation.paired import paired
 from experiments.evaluation.predictions import write_predictions
-from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, figure, p_cell
+from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell
 from experiments.files import write_json
 from experiments.papers.published import PAPERS, published
 
@@ -22,7 +22,6 @@ SHOWN = {
     "mmse": ("rmse", "mae"),
 }
 MAIN = {"binary": "auc", "three-class": "macro_f1", "mmse": "rmse"}
-TITLES = baselines.TITLES | controls.TITLES
 LEGEND = "Ours: mean ± standard deviation over seeds [95% interval over speakers]."
 # For each paper, the tables that hold its headline rows.
 HEADLINES = {"darts-bert": ("1",), "hubert-mine": ("1", "2"), "tsac-att": ("8",)}
@@ -31,35 +30,30 @@ Frames = Mapping[str, pd.DataFrame]
 
 
 def source(sample: Sample) -> str:
+    """Return the words with which every result on ``sample`` says where its data came from."""
     return "synthetic demo" if sample.synthetic else f"measured on {sample.name}"
 
 
 def comparability(sample: Sample, corpora: Sequence[str]) -> list[str]:
+    """Return a note if ``sample`` is not from each of the ``corpora`` on which published figures were measured."""
     if not (others := [corpus for corpus in dict.fromkeys(corpora) if corpus != sample.name]):
         return []
     return [f"Figures published on {' and '.join(others)} are not comparable with ours, which are from {sample.name}."]
 
 
 def scores_table(title: str, task: str, rows: Mapping[str, Mapping[str, Any]], origin: str) -> Table:
+    """Make a table with a row for each system and a column for each of the task's main metrics.
+
+    Args:
+        title: The table's title.
+        task: "binary", "three-class" or "mmse".
+        rows: The result of `score` for each system, by the system's name.
+        origin: The text of the Source column.
+    """
     body = [
         [name, origin, *(cell(metric, scores.get(metric)) for metric in SHOWN[task])] for name, scores in rows.items()
     ]
     return Table(title, ["System", "Source", *(HEADINGS[metric] for metric in SHOWN[task])], body, [LEGEND])
-
-
-def _sentence(name: str, metric: str, ours: Mapping[str, Any], reference: Mapping[str, Any], control: bool) -> str:
-    what = f"the {'control' if control else 'baseline'} ({TITLES[name]})"
-    versus, theirs = reference["versus"].get(metric, {}), reference["test"][metric]["mean"]
-    if versus.get("difference") is None:
-        return f"The model cannot be compared with {what}: the {HEADINGS[metric]} is undefined."
-    figures = f"{HEADINGS[metric]} {figure(metric, ours['mean'])} against {figure(metric, theirs)}"
-    p = p_cell(versus["p"])
-    figures += f", p {p}" if p.startswith("<") else f", p = {p}"
-    if versus["difference"] * (-1 if metric == "rmse" else 1) <= 0:
-        return f"The model does not beat {what}: {figures}."
-    if versus["p"] >= 0.05:
-        return f"The model does not beat {what} by more than chance could: {figures}."
-    return f"The model beats {what}: {figures}."
 
 
 def _add_published(table: Table, sample: Sample, papers: Sequence[str]) -> None:
@@ -86,7 +80,18 @@ def summarize(
     papers: Sequence[str] = (),
     cautions: Sequence[str] = (),
 ) -> str:
-    """Write the predictions, metrics.json and the comparison table. Returns what to print."""
+    """Write the predictions, metrics.json and the comparison table, and return the text to print.
+
+    Args:
+        folder: The run folder.
+        sample: The recordings that the run used.
+        task: "binary", "three-class" or "mmse".
+        predictions: The model's predictions, with a row for each test recording and seed.
+        references: The predictions of each baseline and control, by its key.
+        times_scored: How often this test set has been scored, counting this run.
+        papers: The papers whose headline figures join the table.
+        cautions: Sentences to add to the verdict.
+    """
     write_predictions(folder / "predictions.csv", predictions)
     scored, ours, metric = predictions[predictions["label"].notna()], score(predictions, task), MAIN[task]
     results = {
@@ -97,7 +102,7 @@ def summarize(
     speakers, unscored = scored["speaker"].nunique(), predictions["id"].nunique() - scored["id"].nunique()
     if ours:
         verdict = [f"{HEADINGS[metric]} {cell(metric, ours[metric])} on {speakers} test speakers ({source(sample)})."]
-        verdict += [_sentence(name, metric, ours[metric], r, name in controls.TITLES) for name, r in results.items()]
+        verdict += [verdicts.sentence(name, task, metric, ours[metric]["mean"], r) for name, r in results.items()]
         verdict += [f"{unscored} test recordings have no label: they are predicted, but not scored."] * bool(unscored)
     else:
         verdict = [f"No scores, because no test recording has a label ({source(sample)}). The predictions are written."]
@@ -120,7 +125,7 @@ def summarize(
         },
     )
     rows = {
-        f"{'Control' if name in controls.TITLES else 'Baseline'}: {TITLES[name]}": r["test"]
+        f"{'Control' if name in controls.TITLES else 'Baseline'}: {verdicts.title(name, task)}": r["test"]
         for name, r in results.items()
     }
     table = scores_table(f"Comparison ({source(sample)})", task, {"This model": ours, **rows}, source(sample))

@@ -1,8 +1,9 @@
-"""Tables of results as Markdown, CSV and LaTeX. What a cell holds is only ever text."""
+"""Tables of results as Markdown, CSV and LaTeX. A cell's text is escaped, so that it never acts as markup."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -42,21 +43,41 @@ LATEX = str.maketrans(
 )
 
 
-def figure(metric_name: str, value: float | None, sign: str = "") -> str:
-    """One value of a metric. With ``sign="+"`` it always has a sign."""
+def figure(metric_name: str, value: float | None, sign: str = "", more: int = 0) -> str:
+    """Format one value of a metric. AUC, RMSE and MAE are shown as they are, and the others as percentages.
+
+    Args:
+        metric_name: The metric's key, such as "auc".
+        value: The value, or None if it is undefined.
+        sign: "+" to show the sign of a positive value too.
+        more: The number of decimals to add to the metric's usual ones.
+    """
     if value is None:
         return MISSING
-    return f"{value:{sign}.{DECIMALS[metric_name]}f}" if metric_name in DECIMALS else f"{100 * value:{sign}.1f}"
+    scale = 1 if metric_name in DECIMALS else 100
+    return f"{scale * value + 0.0:{sign}.{DECIMALS.get(metric_name, 1) + more}f}"
 
 
-def _interval(metric_name: str, entry: Mapping[str, Any], sign: str = "") -> str:
+def _signed(metric_name: str, value: float) -> str:
+    """Format a difference with as many decimals as it takes to show on which side of zero it lies."""
+    texts = (figure(metric_name, value, "+", more) for more in count())
+    return next(text for text in texts if float(text) or not value)
+
+
+def _interval(metric_name: str, entry: Mapping[str, Any], show: Callable[[str, float], str] = figure) -> str:
     if entry.get("low") is None or entry.get("high") is None:
         return ""
-    return f" [{figure(metric_name, entry['low'], sign)}, {figure(metric_name, entry['high'], sign)}]"
+    return f" [{show(metric_name, entry['low'])}, {show(metric_name, entry['high'])}]"
 
 
 def cell(metric_name: str, entry: Mapping[str, Any] | None, interval: bool = True) -> str:
-    """An entry of `score`, as in "83.3 ± 1.3 [71.0, 91.2]". A single seed has no deviation to show."""
+    """Format a metric's result, as in "83.3 ± 1.3 [71.0, 91.2]". A single seed has no standard deviation to show.
+
+    Args:
+        metric_name: The metric's key, such as "auc".
+        entry: The metric's entry in the result of `score`.
+        interval: Whether to show the interval.
+    """
     if not entry or entry.get("mean") is None:
         return MISSING
     text = figure(metric_name, entry["mean"])
@@ -66,14 +87,22 @@ def cell(metric_name: str, entry: Mapping[str, Any] | None, interval: bool = Tru
 
 
 def difference_cell(metric_name: str, entry: Mapping[str, Any] | None) -> str:
-    """An entry of `paired`, as in "+4.2 [-3.1, +11.8]"."""
+    """Format a difference and its interval, as in "+4.2 [-3.1, +11.8]". Only zero is printed as zero.
+
+    Args:
+        metric_name: The metric's key, such as "auc".
+        entry: The metric's entry in the result of `paired`.
+    """
     if not entry or entry.get("difference") is None:
         return MISSING
-    return figure(metric_name, entry["difference"], "+") + _interval(metric_name, entry, "+")
+    return _signed(metric_name, entry["difference"]) + _interval(metric_name, entry, _signed)
 
 
 def p_cell(p: float | None) -> str:
-    return MISSING if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+    """Format the p-value ``p`` with three decimals. A value below 0.05 is never rounded up to 0.050."""
+    if p is None:
+        return MISSING
+    return "< 0.001" if p < 0.001 else f"{min(p, 0.049) if p < 0.05 else p:.3f}"
 
 
 def _one_line(text: str) -> str:
@@ -90,12 +119,15 @@ def _latex(text: str) -> str:
 
 @dataclass
 class Table:
+    """A table of text, with a title, the columns' headings, the rows, and notes that go underneath."""
+
     title: str
     columns: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
 
     def markdown(self) -> str:
+        """Return the table as Markdown, with columns that are aligned for reading in a terminal."""
         header, *body = rows = [[_markdown(text) for text in row] for row in (self.columns, *self.rows)]
         widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
         lines = [
@@ -105,11 +137,11 @@ class Table:
         return "\n\n".join([f"### {_markdown(self.title)}", "\n".join(lines), *map(_markdown, self.notes)]) + "\n"
 
     def csv(self) -> str:
-        """The columns and rows alone, so that any CSV reader can load it."""
+        """Return the headings and rows as CSV, without the title and notes, so that any CSV reader can load them."""
         return csv_text([self.columns, *self.rows])
 
     def latex(self) -> str:
-        """A floating table that needs the booktabs and graphicx packages, and shrinks to the line if it is wider."""
+        """Return a floating LaTeX table that shrinks to fit the line. It needs the booktabs and graphicx packages."""
         header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.columns, *self.rows))
         lines = [
             r"% needs \usepackage{booktabs,graphicx}",
@@ -126,5 +158,6 @@ class Table:
         return "\n".join(lines) + "\n"
 
     def write(self, stem: Path) -> None:
+        """Write the table to the path ``stem`` with each of the suffixes .md, .csv and .tex added."""
         for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", self.latex())):
             write_text(stem.with_name(f"{stem.name}.{suffix}"), text)

@@ -74,14 +74,14 @@ def coverage(task, speakers, level, repeats, seeds=3, visits=2, names=None):
 
 
 def comparison(task, speakers, levels, names, repeats):
-    """For each metric, the coverage of the difference between 3 seeds and 1, and how often p is 0.05 or less."""
+    """For each metric, the coverage of the difference between 3 seeds and 1, and how often p is below 0.05."""
     generator, (first, second) = np.random.default_rng(speakers), (truth(task, level) for level in levels)
     results = [paired(*simulate(generator, task, speakers, levels, [3, 1]), task, names) for _ in range(repeats)]
     shares = {}
     for name in names:
         entries = pd.DataFrame([result[name] for result in results]).dropna()
         true = first[name] - second[name]
-        shares[name] = ((entries.low <= true) & (true <= entries.high)).mean(), (entries.p <= 0.05).mean()
+        shares[name] = ((entries.low <= true) & (true <= entries.high)).mean(), (entries.p < 0.05).mean()
     return shares
 
 
@@ -97,14 +97,15 @@ def coverage_table(task, repeats):
 
 
 def paired_table(repeats):
-    cases = [("binary", (0.8, 0.8), ["accuracy", "auc"]), ("binary", (0.85, 0.7), ["accuracy", "auc"])]
+    cases = [("binary", levels, ["accuracy", "auc"]) for levels in ((0.8, 0.8), (0.85, 0.7))]
+    cases += [("three-class", (0.7, 0.7), ["macro_f1"]), ("mmse", (4.0, 4.0), ["rmse"])]
     rows = [
         [f"{levels[0]} and {levels[1]}", str(speakers), HEADINGS[name], *(f"{100 * share:.1f}" for share in shares)]
-        for task, levels, names in [*cases, ("mmse", (4.0, 4.0), ["rmse"])]
-        for speakers in SIZES[:2]
+        for task, levels, names in cases
+        for speakers in (20, 48, 120)
         for name, shares in comparison(task, speakers, levels, names, repeats).items()
     ]
-    return Table("Paired differences", ["Levels", "Speakers", "Metric", "Coverage (%)", "p ≤ 0.05 (%)"], rows)
+    return Table("Paired differences", ["Levels", "Speakers", "Metric", "Coverage (%)", "p < 0.05 (%)"], rows)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""The report's sentences and tables."""
+"""The sentences and tables of the HTML report."""
 
+from experiments.evaluation import verdicts
 from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, difference_cell, p_cell
 from experiments.runs.saved import SavedRun
 from experiments.runs.search_files import SearchFiles, completed, settings_of
@@ -9,6 +10,7 @@ BEST_TRIALS = 5
 
 
 def search_verdict(search: SearchFiles) -> list[str]:
+    """Return the sentences that say how the ``search`` ended and which trial it chose."""
     done, states = completed(search.trials), search.trials["state"]
     pruned, failed = (states == "PRUNED").sum(), (states == "FAIL").sum()
     sentences = [f"Trials: {len(done)} complete, {pruned} pruned, {failed} failed."]
@@ -21,7 +23,7 @@ def search_verdict(search: SearchFiles) -> list[str]:
 
 
 def best_trials(search: SearchFiles) -> Table | None:
-    """A column for each trial, since there are more settings than a page is wide."""
+    """Tabulate the best trials of the ``search``, with a column for each, since the settings are too many for that."""
     best = completed(search.trials).nsmallest(BEST_TRIALS, "valid_loss")
     if best.empty:
         return None
@@ -34,13 +36,28 @@ def best_trials(search: SearchFiles) -> Table | None:
     return Table("The best trials", ["Setting", *(f"Trial {number}" for number in best["number"])], rows)
 
 
+def scored_verdict(run: SavedRun) -> list[str]:
+    """Return the verdict of a scored ``run``. Its comparisons are worded afresh, as an older run's may not hold."""
+    results = run.results
+    comparisons = [
+        verdicts.sentence(name, run.about.task, metric, results.test[metric].mean, reference.model_dump())
+        for name, reference in (results.baselines | results.controls).items()
+        for metric in reference.versus
+        if metric in results.test
+    ]
+    others = [line for line in results.verdict if not line.startswith(verdicts.OPENINGS)]
+    return others[:1] + comparisons + others[1:]
+
+
 def scored_facts(run: SavedRun) -> str:
+    """Say how large the test set of the ``run`` is, and how often it had been scored."""
     results = run.results
     times = "once" if results.times_scored == 1 else f"{results.times_scored} times"
     return f"{results.speakers} test speakers, {results.recordings} recordings. This test set had been scored {times}."
 
 
 def metrics_table(run: SavedRun) -> Table | None:
+    """Tabulate every test metric of the ``run``, or return None if it has no scores."""
     rows = [[HEADINGS.get(name, name), cell(name, entry.model_dump())] for name, entry in run.results.test.items()]
     note = (
         "Mean ± standard deviation over seeds, then the mean's 95% interval over speakers. "
@@ -50,13 +67,17 @@ def metrics_table(run: SavedRun) -> Table | None:
 
 
 def references_table(run: SavedRun) -> Table | None:
+    """Tabulate the differences between the model of the ``run`` and its baselines and controls, if it has any."""
     rows = [
         [name, kind, HEADINGS.get(metric, metric), cell(metric, reference.model_dump()["test"].get(metric))]
-        + [difference_cell(metric, entry.model_dump()), p_cell(entry.p)]
+        + [difference_cell(metric, entry.model_dump()), p_cell(verdicts.p_value(entry.model_dump()))]
         for kind, references in (("baseline", run.results.baselines), ("control", run.results.controls))
         for name, reference in references.items()
         for metric, entry in reference.versus.items()
     ]
     columns = ["Reference", "Kind", "Metric", "Its result", "Model minus it", "p"]
-    note = "Paired by speaker, with 95% intervals. The p-values are two-sided and not corrected for their number."
+    note = (
+        "Paired by speaker, with 95% intervals. A p-value is below 0.05 exactly when its interval leaves out 0. "
+        "The p-values are two-sided and not corrected for their number."
+    )
     return Table(f"The model against baselines and controls ({run.source})", columns, rows, [note]) if rows else None

@@ -1,7 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
-from sklearn import metrics as sk
 
 from experiments.evaluation.metrics import point_metrics
 from experiments.evaluation.paired import paired
@@ -13,31 +13,21 @@ def systems(task="binary", speakers=40, levels=(0.85, 0.6), seeds=(3, 2), visits
     return simulate(np.random.default_rng(3), task, speakers, levels, seeds, visits)
 
 
-def by_scipy(a, b, metric, **options):
-    return stats.permutation_test(
-        (a, b), lambda x, y: metric(x) - metric(y), permutation_type="samples", rng=0, **options
-    ).pvalue
+@pytest.mark.parametrize(("wins", "losses"), [(9, 2), (14, 8), (3, 12)])
+def test_the_p_value_of_accuracy_is_that_of_the_mid_p_mcnemar_test(wins, losses, monkeypatch):
+    monkeypatch.setattr("experiments.evaluation.intervals.DRAWS", 100_000)
+    right = np.array([[1, 0]] * wins + [[0, 1]] * losses + [[1, 1]] * 20)
+    rows = pd.DataFrame({"id": range(len(right)), "speaker": range(len(right)), "seed": 0, "label": 1})
+    a, b = (rows.assign(probability=column) for column in right.T)
+    null, fewer = stats.binom(wins + losses, 0.5), min(wins, losses)
+    expected = 2 * null.cdf(fewer) - null.pmf(fewer)
+    assert paired(a, b, "binary", ["accuracy"])["accuracy"]["p"] == pytest.approx(expected, abs=0.003, rel=0.03)
 
 
-@pytest.mark.parametrize(
-    ("task", "name", "output", "metric"),
-    [
-        ("binary", "f1", lambda frame: (frame.probability > 0.5).astype(int), sk.f1_score),
-        ("binary", "auc", lambda frame: frame.probability.rank(), sk.roc_auc_score),
-        ("mmse", "rmse", lambda frame: frame.prediction, sk.root_mean_squared_error),
-    ],
-)
-def test_exact_p_values_match_scipy(task, name, output, metric):
-    a, b = systems(task, speakers=7, levels=(0.9, 0.4), seeds=(1, 1), visits=1)
-    expected = by_scipy(output(a), output(b), lambda values: metric(a.label.to_numpy(), values))
-    assert paired(a, b, task, [name])[name]["p"] == pytest.approx(expected) and expected < 1
-
-
-def test_sampled_p_values_match_scipy_with_several_seeds_and_visits():
-    a, b = systems(levels=(0.8, 0.75))
-    right = [((frame.probability > 0.5) == frame.label).groupby(frame.speaker).mean() for frame in (a, b)]
-    expected = by_scipy(*right, np.mean)
-    assert paired(a, b, "binary", ["accuracy"])["accuracy"]["p"] == pytest.approx(expected, abs=0.03)
+def test_the_p_value_of_regression_is_near_that_of_the_paired_t_test():
+    a, b = systems("mmse", 80, levels=(4, 4.4), seeds=(1, 1), visits=1)
+    expected = stats.ttest_rel(*(abs(frame.prediction - frame.label) for frame in (a, b))).pvalue
+    assert expected - 0.001 < paired(a, b, "mmse", ["mae"])["mae"]["p"] < expected + 0.02
 
 
 @pytest.mark.parametrize(("task", "levels"), [("binary", (0.9, 0.55)), ("three-class", (0.9, 0.55)), ("mmse", (6, 3))])
@@ -49,7 +39,7 @@ def test_a_clear_difference_is_found_in_both_orders(task, levels):
         assert entry["difference"] == pytest.approx(ours[name] - theirs[name])
         assert 0 < entry["low"] < entry["difference"] < entry["high"]
         assert entry["p"] == backward[name]["p"] < 0.01
-        assert backward[name]["high"] == pytest.approx(-entry["low"], rel=0.1)
+        assert backward[name]["high"] == pytest.approx(-entry["low"])
 
 
 def test_a_system_does_not_differ_from_itself_rescaled():
