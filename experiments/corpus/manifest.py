@@ -64,7 +64,7 @@ def read_manifest(
         fields: dict[str, Any] = {name: finder.find(row[name]) for name in FILES}
         for name in ("score", "age"):
             with listing.collecting(where):
-                fields[name] = values.number(row[name], name)
+                fields[name] = values.number(row[name], table.headings.get(name, name))
         with listing.collecting(where):
             fields["sex"] = values.choice(row["sex"], "sex", values.SEXES)
         with listing.collecting(where):

@@ -39,9 +39,12 @@ def read_segmentation(path: Path, code: str | None) -> list[Turn]:
     table = read_table(path, COLUMNS, required=list(COLUMNS))
     if len(table.titles) > 1:
         raise InputError(f"{path}: the sheets {', '.join(table.titles)} each hold a segmentation. Keep only one.")
-    turns = []
+    cells = [row[name] for _, row in table.rows for name in ("begin", "end")]
+    turns: list[Turn] = []
     for where, row in table.rows:
         try:
+            if not turns and times.has_thousands(cells, table.headings["end"]):
+                raise InputError("the times seem to have thousands separators. Write 1200 for 1,200.")
             (begin, also), (end, stated) = (
                 times.read_time(row[name], table.headings[name]) for name in ("begin", "end")
             )

@@ -41,8 +41,17 @@ def read_time(cell: str, heading: str) -> tuple[float | None, bool]:
         unit = None
     if unit in UNKNOWN_UNITS:
         raise InputError(f"the column {heading} counts {unit}, whose rate is unknown. Convert it. {ADVICE}")
-    number = values.number(cell, heading)
+    number = values.number(re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell), heading)  # 12 500 can only be thousands
     return None if number is None else number / UNITS[unit or "ms"], unit is not None
+
+
+def has_thousands(cells: Sequence[str], heading: str) -> bool:
+    """Say whether 1,200 among the ``cells`` under ``heading`` seems to be 1200, as it is when it follows 800."""
+    marked = [index for index, cell in enumerate(cells) if re.search("[.,]", cell)]
+    if not marked or not all(re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", cells[index]) for index in marked):
+        return False
+    in_ms = read_time("1000", heading) == (1, True)
+    return in_ms or any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells[: marked[0]])
 
 
 def are_seconds(spans: Sequence[tuple[float, float]], seconds: float, where: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Literal, TypeVar
 
 from experiments.corpus.formats.tables import key
@@ -25,7 +26,7 @@ def number(cell: str, what: str) -> float | None:
     """Return the number in ``cell``, which an error calls ``what``. A comma is read as a decimal comma."""
     if key(cell) in BLANKS:
         return None
-    text = cell.replace(",", ".").replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", cell).replace(",", ".").replace("\u2212", "-")
     if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) or not math.isfinite(float(text)):
         raise InputError(f"the {what} {cell[:40]!r} is not a number")
     return float(text)

@@ -69,6 +69,7 @@ def continuations(clues: Clues, people: Sequence[str]) -> list[int]:
     own, rows = classes(clues.rows), clues.rows
     once = {group[0] for group in grouped(people) if len(group) == 1}
     blank = [index for index in range(1, len(people)) if not people[index] and people[index - 1]]
+    blank = [index for index in blank if rows[index].audio or rows[index].transcript]  # a row of totals is no one
     if not any(index - 1 in once for index in blank):
         return []
     return [

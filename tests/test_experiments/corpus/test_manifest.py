@@ -31,6 +31,7 @@ def path(tmp_path):
         CLEAN.replace("\n", ",,\n,,,\n\n"),
         "sep=;\nOur study, wave 2\nID\n\n" + CLEAN.replace(",", ";"),
         CLEAN.upper(),
+        CLEAN.replace(",1,", ",\uff21\uff24,").replace("70", "\uff17\uff10"),
         CLEAN.replace("/", "\\").replace("é", "e\u0301"),
         CLEAN.replace(",1,", ",Probable AD,").replace(",0,", ",control,"),
         CLEAN.replace(",1,", ",1.0,").replace(",,", ",N/A,").replace(",f\n", ",Female\n"),

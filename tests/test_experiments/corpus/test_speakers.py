@@ -164,6 +164,10 @@ def test_merged_cells_saved_as_csv_stop_the_run(tmp_path, heading, blank):
     assert offers(path, speaker=f"column:{heading}")[0] == f"filled:{heading}"
 
 
+def test_a_row_of_totals_is_not_taken_for_a_merged_cell(tmp_path):
+    assert people(write(tmp_path / "m.csv", "id,speaker,audio,label\na,x,a.wav,1\nTotal,,,1")) == [[0], [1]]
+
+
 def test_a_column_that_names_only_those_who_came_twice_is_read(tmp_path):
     path = write(tmp_path / "m.csv", "id,speaker,audio,label\na,x,a.wav,1\nb,x,b.wav,1\nc,,c.wav,1\nd,,d.wav,1")
     assert people(path) == [[0, 1], [2], [3]]

@@ -187,6 +187,14 @@ def test_a_segmentation_in_an_unclear_unit_is_refused(tmp_path, header, times, s
         interviewer(tmp_path, header, times, seconds)
 
 
+def test_thousands_are_not_taken_for_decimals(tmp_path):
+    assert interviewer(tmp_path, "begin;end", "0 2'000 4'000 6'000") == ((0, 2), (4, 6))
+    assert interviewer(tmp_path, "begin;end", "0 2,000 4,000 6,000") == ((0, 2), (4, 6))
+    for header, times in (("begin;end", "0 800 1,200 6,000"), ("begin_ms;end_ms", "0 2.000 6.000")):
+        with pytest.raises(InputError, match="thousands separators"):
+            interviewer(tmp_path, header, times)
+
+
 def test_a_short_turn_in_milliseconds_stays_short(tmp_path):
     assert interviewer(tmp_path, "begin;end", "0 250", 600) == ((0, 0.25),)
     assert interviewer(tmp_path, "begin_ms;end_ms", "0 2 4 6") == ((0, 0.002), (0.004, 0.006))
