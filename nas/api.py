@@ -106,7 +106,8 @@ def search(
         make_plan(space, preset, path is None, changes, _path(config), epochs),
         storage and database_at(storage),
     )
-    return Search(run(plan, path, _path(out), Compute(device, workers=workers), database or None, hand_over=False))
+    compute = Compute(device, workers=workers)
+    return Search(run(plan, path, _path(out), compute, database or None, hand_over=False).folder)
 
 
 def retrain(
@@ -136,7 +137,7 @@ def retrain(
     known = settings_of(found).flat() if str(path and path.resolve()) == found.provenance.data else {}
     changes = {key: value for key, value in changes.items() if not key.startswith("data.") or known.get(key) != value}
     names, compute = chosen_baselines(",".join(baselines)), Compute(device, workers=workers)
-    return Retraining(run(file, found, path, _path(out), changes, names, {}, compute))
+    return Retraining(run(file, found, path, _path(out), changes, names, {}, compute).folder)
 
 
 def load_model(

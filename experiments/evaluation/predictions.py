@@ -1,4 +1,4 @@
-"""predictions.csv: a row for each test recording and seed."""
+"""Reads and writes predictions.csv, which has a row for each test recording and seed."""
 
 from pathlib import Path
 
@@ -23,12 +23,13 @@ def _text(value: object) -> str:
 
 
 def write_predictions(path: Path, frame: pd.DataFrame) -> None:
+    """Write the predictions in ``frame`` to ``path`` with every digit, so that no id is a formula to a spreadsheet."""
     rows = ([_text(value) for value in row] for row in frame.itertuples(index=False))
     write_text(path, csv_text([list(frame.columns), *rows]))
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
-    """The frame that was written. Without a speaker column, each recording is its own speaker."""
+    """Return the predictions in the file at ``path``. Without a speaker column, each recording is its own speaker."""
     try:
         frame = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""], index_col=False)
     except OSError as error:

@@ -6,15 +6,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from experiments.checksums import FILE, LOCK, Checksums
 from experiments.corpus.layouts import LAYOUTS
-from experiments.runs.saved import open_run
 from experiments.evaluation.tables import HEADINGS, Table, cell
 from experiments.files import write_json, write_text
-from experiments.runs.model_folder import CARD, ENCODERS, ModelFolder, weights_path
+from experiments.runs import paths
+from experiments.runs.model_folder import ModelFolder
+from experiments.runs.paths import CARD, ENCODERS, weights_path
 from experiments.runs.revisions import revision
+from experiments.runs.saved import open_run
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
-from search_spaces.genotype import Provenance
+from search_spaces.provenance import Provenance
 
 NOTICE = "This is research software. Its output is not a diagnosis."
 WITHHELD = "the training corpus"  # in place of its path
@@ -27,14 +30,26 @@ TASKS = {
 
 
 def export(model: ModelFolder, out: Path) -> None:
+    """Write the retrained ``model`` into the new folder ``out``, with the user's usual permissions."""
     if (model.path / CARD).exists():
         raise InputError(f"{model.path} is an exported model already")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists, and would be overwritten. Name a new folder with --out.")
+    open_run(model.path).verify()
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
         _write(model, whole := Path(scratch, "model"))
+        _seal(whole)
         whole.replace(out)
+
+
+def _seal(folder: Path) -> None:
+    """Add checksums, by which ``predict`` can tell on another machine that the model has arrived whole."""
+    (folder / FILE).touch()  # which gives it the usual permissions
+    Checksums.read(folder).track(
+        [paths.WEIGHTS], [folder / CARD, folder / paths.GENOTYPE, *(folder / paths.WEIGHTS).iterdir()]
+    )
+    (folder / LOCK).unlink(missing_ok=True)
 
 
 def _write(model: ModelFolder, folder: Path) -> None:
@@ -52,8 +67,8 @@ def _write(model: ModelFolder, folder: Path) -> None:
         **origin.model_dump(include={"space", "preset", "seed", "versions"}),
     )
     genotype = model.genotype.model_copy(update={"architecture": architecture, "provenance": provenance})
-    write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
-    (folder / "weights").mkdir()
+    write_json(folder / paths.GENOTYPE, genotype.model_dump(mode="json"), public=True)
+    (folder / paths.WEIGHTS).mkdir()
     for (seed, fold), path in model.weights.items():
         shutil.copyfile(path, weights_path(folder, seed, fold))
     inputs, run = model.card.inputs, open_run(model.path)
@@ -63,7 +78,7 @@ def _write(model: ModelFolder, folder: Path) -> None:
     public = model.card.synthetic or model.card.corpus in (layout.name for layout in LAYOUTS)
     corpus = model.card.corpus if public else "a corpus of the trainer's own"
     card = model.card.model_copy(update={"corpus": corpus, "revisions": revisions, "inputs": inputs})
-    write_json(folder / CARD, card.model_dump())
+    write_json(folder / CARD, card.model_dump(), public=True)
 
     training, results = genotype.training, run.results
     parts = [
@@ -89,11 +104,11 @@ def _write(model: ModelFolder, folder: Path) -> None:
         "This folder holds no ids, text or recordings. Weights can still carry traces of the speakers that they were "
         "trained on, so check the corpus's agreement before sharing it.",
     ]
-    write_text(folder / "README.md", "\n\n".join(lines) + "\n")
+    write_text(folder / "README.md", "\n\n".join(lines) + "\n", public=True)
 
 
 def _copy_encoder(source: Path, target: Path) -> None:
-    """Only what loading needs, since the folder may hold training data or logs too."""
+    """Copy only what loading needs, since the folder may hold training data or logs too."""
 
     def unnamed(pairs: dict[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in pairs.items() if not (isinstance(v, str) and k.endswith(("name_or_path", "_file")))}
@@ -101,6 +116,6 @@ def _copy_encoder(source: Path, target: Path) -> None:
     target.mkdir(parents=True)
     for file in pretrained.model_files(source):
         if file.name.endswith("config.json"):
-            write_json(target / file.name, json.loads(file.read_bytes(), object_hook=unnamed))
+            write_json(target / file.name, json.loads(file.read_bytes(), object_hook=unnamed), public=True)
         else:
             shutil.copyfile(file, target / file.name)

@@ -1,87 +1,83 @@
-"""Run folders: one command at a time, and only ever with the settings and data that the folder began with."""
+"""Opens a run folder for a command: one at a time, and only with the settings and data that the folder began with."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib.metadata import PackageNotFoundError, version
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from experiments.checksums import Checksums
 from experiments.console import say
-from experiments.features import cache
+from experiments.corpus.listing import some
 from experiments.corpus.recording import Recording
-from experiments.files import sweep, write_json
 from experiments.corpus.sample import Sample, marks
+from experiments.features import cache
+from experiments.files import make_private, sweep, write_json
+from experiments.runs import paths
+from experiments.runs.damage import check_journals, discard_damaged_work
+from experiments.runs.paths import RUNS, SLURM
+from experiments.runs.record import FORMAT, Kind, RunRecord, read_record, versions
+from experiments.runs.recordings import write_recordings
+from experiments.runs.resumption import check_no_smaller, check_same
 from search_spaces.errors import InputError
 
-FORMAT = 1
-RUNS = Path("runs")
-SLURM = "slurm"  # in a run folder: the logs of jobs, which may outlive the command that submitted them
-SHARED_WAIT = 10  # seconds
-_RESULTS = (
-    "genotype.json",
-    "trials.csv",
-    "predictions.csv",
-    "metrics.json",
-    "history.csv",
-    "trials",
-    "parts",
-    "weights",
-)
-
-
-def versions() -> dict[str, str]:
-    found = {}
-    for package in ("dementia-nas", "torch", "transformers", "optuna", "numpy"):
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:
-            found[package] = "not installed"
-    return found
+SHARED_WAIT = 60  # seconds for which a command waits while another checks a folder that they share
 
 
 @contextmanager
 def run_folder(
     out: Path | None,
-    kind: str,
+    kind: Kind,
     sample: Sample,
     settings: Mapping[str, Any],
     growable: Sequence[str] = (),
     *,
     given: Collection[str] = (),
     shared: bool = False,
+    baselines: Collection[str] | None = None,
 ) -> Iterator[Path]:
-    """Lock and yield a new or resumed run's folder. Only the ``growable`` settings may differ from a resumed run's.
+    """Lock and yield the folder of a new or resumed run. A command that is refused has changed nothing.
 
-    Without ``out`` the name follows from the settings, which is how the same command finds its run again.
-    ``given`` are the settings that the user chose. A ``shared`` folder is locked only while it is checked, and the
-    commands in it claim each piece of work.
+    Args:
+        out: The folder. Without one, its name follows from the settings, which is how a command finds its run again.
+        kind: The command.
+        sample: The run's recordings.
+        settings: All that decides the results. A resumed run must have the same.
+        growable: The keys of the settings that may be larger than those of a resumed run.
+        given: The keys of the settings that the user chose.
+        shared: Whether several commands may work in the folder at once, each claiming its pieces of work. The folder
+            is then locked only while it is checked.
+        baselines: The baselines that the command runs, if the user chooses them. They must include the run's own.
     """
     settings = json.loads(json.dumps(settings))
     folder = out or RUNS / run_name(kind, sample, settings, growable)
-    record = folder / "run.json"
-    if not record.exists() and (taken := [name for name in _RESULTS if (folder / name).exists()]):
-        raise InputError(
-            f"{folder} is not a run folder, and its {taken[0]} could be overwritten. Choose another --out."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
+    record = RunRecord(
+        format=FORMAT, kind=kind, corpus=sample.name, synthetic=sample.synthetic, task=settings["task"],
+        settings=dict(settings), given=sorted(given), versions=versions(),
+    )  # fmt: skip
+    if before := _earlier_run(folder, kind):  # asked before locking too, which would leave a file in a user's folder
+        check_same(folder, before, record, sample, growable)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    lock = FileLock(folder / paths.LOCK, mode=0o600)
     try:
         lock.acquire(timeout=SHARED_WAIT if shared else 0)
     except Timeout:
         raise InputError(f"{folder} is in use by another command") from None
     try:
-        if record.exists():
-            _check_same(record, kind, settings, growable)
+        if before := _earlier_run(folder, kind):
+            check_same(folder, before, record, sample, growable)
+            check_no_smaller(folder, record, growable, baselines)
+            check_journals(folder, record)
             say(f"Resuming {folder}.")
-        sweep(folder, shared or (folder / SLURM).exists())
+            _sweep(folder, kind, shared or (folder / SLURM).exists())
+            discard_damaged_work(folder, kind)
         sweep(cache.root(), shared=True)
-        about = {"format": FORMAT, "kind": kind, "corpus": sample.name, "synthetic": sample.synthetic}
-        about |= {"task": settings["task"], "settings": settings, "given": sorted(given), "versions": versions()}
-        write_json(record, about)
-        write_json(folder / "splits.json", sample.splits())
+        _track(folder, kind, before)
+        _make_private(folder, kind, resumed=bool(before))
+        write_json(folder / paths.RECORD, record.model_dump())
+        write_recordings(folder, sample, record.task)
         if shared:
             lock.release()
         yield folder
@@ -90,26 +86,75 @@ def run_folder(
 
 
 def run_name(kind: str, sample: Sample, settings: Mapping[str, Any], growable: Sequence[str]) -> str:
+    """Return the name of a run, which is the same whenever the same command is given.
+
+    Args:
+        kind: The command.
+        sample: The run's recordings.
+        settings: All that decides the results.
+        growable: The keys of the settings that leave the name as it is.
+    """
     fixed = {key: value for key, value in settings.items() if key not in growable}
     return f"{kind}-{'demo-' if sample.synthetic else ''}{cache.digest(fixed)[:8]}"
 
 
-def _check_same(record: Path, kind: str, settings: Mapping[str, Any], growable: Sequence[str]) -> None:
-    try:
-        before = json.loads(record.read_bytes())
-        old, new = {"kind": before["kind"], **before["settings"]}, {"kind": kind, **settings}
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{record}: the file is damaged: {error!r}") from None
-    keys = ["kind"] if old["kind"] != kind else [key for key in new | old if old.get(key) != new.get(key)]
-    if keys := [key for key in keys if key not in growable]:
-        lines = "".join(f"\n  {key}: was {old.get(key, 'not set')}, now {new.get(key, 'not set')}" for key in keys)
-        raise InputError(f"{record.parent} holds another run. Choose another --out, or restore:{lines}")
-
-
 def count_scoring(test: Sequence[Recording], run: Path, names: Sequence[str] = ("",)) -> int:
-    """Record that ``run`` scored the models ``names`` on ``test``; return the count so far on this machine."""
+    """Record that ``run`` scored the models ``names`` on ``test``, and return the count so far on this machine."""
     ledger = cache.root() / "scored" / cache.digest(marks(test))
-    ledger.mkdir(parents=True, exist_ok=True)
+    ledger.mkdir(0o700, parents=True, exist_ok=True)
     for name in names:
-        (ledger / cache.digest(str(run.resolve()), name)).touch()
+        (ledger / cache.digest(str(run.resolve()), name)).touch(0o600)
     return sum(1 for _ in ledger.iterdir())
+
+
+def _earlier_run(folder: Path, kind: str) -> RunRecord | None:
+    """Return the record of the run in the folder, or None if a new run can begin there without replacing a file."""
+    if folder.is_file():
+        raise InputError(f"--out {folder}: it is a file. Name a folder.")
+    # Listed before the record is looked for, because a command that shares the folder writes the record first.
+    taken = sorted(path.name for path in folder.glob("*") if paths.is_output(path.name, kind))
+    if (folder / paths.RECORD).exists():
+        return read_record(folder)
+    if taken:
+        raise InputError(
+            f"{folder} is not a run folder, and its {some(taken)} could be overwritten. Choose another --out."
+        )
+    return None
+
+
+def _sweep(folder: Path, kind: str, shared: bool) -> None:
+    sweep(folder, shared, nested=False)
+    for name in paths.SUBFOLDERS[kind]:
+        sweep(folder / name, shared)
+
+
+def _track(folder: Path, kind: str, before: RunRecord | None) -> None:
+    """Keep checksums from now on. A run that has none gets them for its files, which have just been checked."""
+    checksums, files = Checksums.read(folder), []
+    if before and not checksums.files:
+        files = [path for path in folder.iterdir() if paths.is_output(path.name, kind) and path.is_file()]
+        # Without a checksum, a file is kept when it is replaced. That suits those that users edit, and damaged ones.
+        doubtful = [paths.GENOTYPE, paths.JOURNAL, "*.md", "*.tex", "comparison.csv", "table*.csv", "fig*.csv"]
+        doubtful += [paths.PREDICTIONS] * (not _has_sound_predictions(folder))
+        files = [path for path in files + paths.stored_files(folder, kind) if not any(map(path.match, doubtful))]
+    checksums.track(paths.SUBFOLDERS[kind], files)
+
+
+def _has_sound_predictions(folder: Path) -> bool:
+    from experiments.runs.saved import open_run  # which loads pandas
+
+    with suppress(InputError):
+        return open_run(folder).predictions is not None
+    return False
+
+
+def _make_private(folder: Path, kind: str, resumed: bool) -> None:
+    """Close the run's files to other users, and the folder too unless the user keeps other things in it."""
+    others = {
+        path for path in folder.iterdir() if not (paths.is_output(path.name, kind) or paths.is_housekeeping(path.name))
+    }
+    for path in set(folder.iterdir()) - others:
+        for inner in (path, *path.rglob("*")):
+            make_private(inner)
+    if {path.name for path in others} <= ({paths.REPORT, SLURM} if resumed else set()):
+        make_private(folder)

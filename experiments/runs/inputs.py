@@ -5,14 +5,14 @@ from typing import Literal
 
 from experiments.config.data import DataOptions
 from experiments.corpus.recording import Recording
-from search_spaces.genotype import Spec, load_json
-
-FILE = "inputs.json"
+from search_spaces.spec import Spec, load_json
 
 Audio = Literal["marked", "whole"] | None
 
 
 class Inputs(Spec):
+    """The content of inputs.json: how the audio was cut, and where the transcripts came from."""
+
     audio: Audio  # the data.audio that was in effect, if that is known
     participant: str | None = None
     transcripts: Literal["manual", "asr"] = "manual"
@@ -21,6 +21,7 @@ class Inputs(Spec):
 
 
 def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOptions) -> Inputs:
+    """Return how ``recordings`` were prepared, given the ``audio`` rule in effect and the corpus's ``options``."""
     notes = {one.transcript.parent.parent / "transcription.json" for one in recordings if one.transcript}
     made = load_json(note) if len(notes) == 1 and (note := notes.pop()).exists() else {}
     return Inputs(

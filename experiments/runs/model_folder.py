@@ -1,26 +1,28 @@
 """A trained model's folder, from ``retrain`` or ``export``. Loads without torch."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel
-
-from experiments.runs import inputs
-from experiments.corpus.loading import load_corpus
-from experiments.runs.inputs import Inputs
-from experiments.runs.revisions import pinned
+from experiments.config.effects import idle
 from experiments.config.settings import Settings, settings_of
+from experiments.corpus.loading import load_corpus
+from experiments.runs import inputs, paths
+from experiments.runs.damage import verify
+from experiments.runs.inputs import Inputs
+from experiments.runs.paths import CARD, ENCODERS, weights_path
+from experiments.runs.record import RunRecord, read_record
+from experiments.runs.recordings import read_splits
+from experiments.runs.revisions import pinned
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, Spec, load_json, read_genotype, validated
-
-CARD = "model.json"
-ENCODERS = "encoders"  # in an exported folder: copies of the encoders that were local folders
+from search_spaces.genotype import Genotype, read_genotype
+from search_spaces.spec import Spec, load_json, validated
 
 
 class Card(Spec):
-    """What an exported folder says of itself."""
+    """The content of model.json, in which an exported model describes itself."""
 
     format: Literal[1]
     corpus: str
@@ -29,15 +31,10 @@ class Card(Spec):
     inputs: Inputs
 
 
-class _Run(BaseModel):
-    kind: str
-    corpus: str
-    synthetic: bool
-    settings: dict[str, Any]
-
-
 @dataclass(frozen=True)
 class ModelFolder:
+    """A trained model on disk, whose weights have been found whole."""
+
     path: Path
     genotype: Genotype
     settings: Settings  # with the encoders as they can be loaded here
@@ -45,15 +42,18 @@ class ModelFolder:
     weights: dict[tuple[int, int], Path]  # by seed and fold
 
 
-def weights_path(folder: Path, seed: int, fold: int) -> Path:
-    return folder / "weights" / f"seed{seed}-fold{fold}.safetensors"
-
-
 def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFolder:
-    """``models`` may say where an encoder lies now, as ``speech.model`` or ``text.model``."""
+    """Open a trained model, and check that none of its files is missing or damaged.
+
+    Args:
+        path: The folder of a retraining or of an exported model.
+        models: Where an encoder lies now, under the key ``speech.model`` or ``text.model``.
+    """
     if (path / CARD).is_file():
-        card, genotype = validated(Card, load_json(path / CARD), path / CARD), read_genotype(path / "genotype.json")
-    elif (path / "run.json").is_file():
+        for name in (CARD, paths.GENOTYPE):
+            verify(path / name)
+        card, genotype = validated(Card, load_json(path / CARD), path / CARD), read_genotype(path / paths.GENOTYPE)
+    elif (path / paths.RECORD).is_file():
         card, genotype = _of_run(path)
     else:
         cause = "it has no run.json or model.json" if path.is_dir() else "it is a file" if path.exists() else "missing"
@@ -75,18 +75,24 @@ def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFold
         for fold in range(1 if training.protocol == "holdout" else training.folds)
     }
     if missing := [file for file in weights.values() if not file.is_file()]:
-        raise InputError(f"{missing[0]} is missing. If the retraining was interrupted, run its command again.")
+        remedy = (
+            "Export the model again" if (path / CARD).is_file() else "Run the retraining's command again to make it"
+        )
+        raise InputError(f"{missing[0]} is missing. {remedy}.")
+    for file in weights.values():
+        verify(file)
     return ModelFolder(path, genotype, settings, card, weights)
 
 
 def _of_run(path: Path) -> tuple[Card, Genotype]:
-    run = validated(_Run, load_json(path / "run.json"), path / "run.json")
+    run = read_record(path)
     if run.kind != "retrain":
         raise InputError(f"{path}: {run.kind} keeps no weights. `dementia-nas retrain GENOTYPE` trains a model.")
-    genotype = read_genotype(path / "genotype.json")
+    genotype = read_genotype(path / paths.GENOTYPE)
     seeded = genotype.provenance.model_copy(update={"seed": run.settings.get("seed", genotype.provenance.seed)})
     genotype = genotype.model_copy(update={"provenance": seeded})
-    file = path / inputs.FILE
+    _check_as_trained(path, run, genotype)
+    verify(file := path / paths.INPUTS)
     prepared = validated(Inputs, load_json(file), file) if file.exists() else _unrecorded(path, run, genotype)
     revisions = {
         part: run.settings[key] for part in genotype.architecture.encoders if (key := f"{part} model") in run.settings
@@ -94,13 +100,25 @@ def _of_run(path: Path) -> tuple[Card, Genotype]:
     return Card(format=1, corpus=run.corpus, synthetic=run.synthetic, revisions=revisions, inputs=prepared), genotype
 
 
-def _unrecorded(path: Path, run: _Run, genotype: Genotype) -> Inputs:
+def _check_as_trained(path: Path, run: RunRecord, genotype: Genotype) -> None:
+    """Refuse a genotype that was edited after training, since the weights might load into it and predict wrongly."""
+    settings = settings_of(genotype)
+    for key, value in json.loads(json.dumps(settings.written())).items():
+        unread = key.startswith(("data.", "search.")) or key.endswith(".model")  # an encoder is known by its revision
+        if key in run.settings and not unread and value != run.settings[key] and not idle(key, settings.flat()):
+            raise InputError(
+                f"{path / paths.GENOTYPE} has been edited: {key} is {value}, but the weights were trained with "
+                f"{run.settings[key]}. Run the retraining's command again, which restores it and keeps your version."
+            )
+
+
+def _unrecorded(path: Path, run: RunRecord, genotype: Genotype) -> Inputs:
     """Version 0.1 did not record how the recordings were prepared, so this asks its corpus."""
-    settings = Settings().changed({k: v for k, v in run.settings.items() if k.startswith("data.")}, path / "run.json")
+    settings = Settings().changed({k: v for k, v in run.settings.items() if k.startswith("data.")}, path / paths.RECORD)
     data, options = genotype.provenance.data, settings.data
     try:
         corpus = load_corpus(Path(data) if data else None, options, audio=False, text=False, labels=False)
-        same = {r.id for r in corpus.recordings} >= set(load_json(path / "splits.json")["train"])
+        same = {r.id for r in corpus.recordings} >= set(read_splits(path).train)
     except InputError:
         same = False
     if same:

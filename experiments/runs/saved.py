@@ -3,35 +3,33 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, RootModel
 
+from experiments.corpus.listing import some
+from experiments.evaluation.metrics import point_metrics
 from experiments.evaluation.outcomes import outcomes_of
-from experiments.evaluation.predictions import read_predictions
+from experiments.evaluation.predictions import OUTPUT_COLUMNS, read_predictions
 from experiments.evaluation.tables import Table
+from experiments.runs import paths
+from experiments.runs.damage import damaged, read_part, verify, verify_stored_work
+from experiments.runs.record import RunRecord, read_record
+from experiments.runs.recordings import read_splits
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, Task, load_json, read_genotype, validated
+from search_spaces.genotype import Genotype, read_genotype
+from search_spaces.spec import load_json, validated
 
 SYNTHETIC = "synthetic demo"
 
 M = TypeVar("M", bound=BaseModel)
 
 
-class About(BaseModel):
-    """run.json, less the settings, which may hold local paths."""
-
-    format: Literal[1]
-    kind: Literal["search", "retrain", "evaluate"]
-    corpus: str
-    synthetic: bool
-    task: Task
-    versions: dict[str, str] = {}
-
-
 class Entry(BaseModel):
+    """One metric: its mean and deviation over seeds, its interval over speakers, and each seed's value."""
+
     mean: float | None
     std: float | None = None
     low: float | None = None
@@ -40,6 +38,8 @@ class Entry(BaseModel):
 
 
 class Difference(BaseModel):
+    """The model's metric minus a reference's, with its interval and p-value."""
+
     difference: float | None
     low: float | None
     high: float | None
@@ -47,12 +47,14 @@ class Difference(BaseModel):
 
 
 class Reference(BaseModel):
+    """The metrics of a baseline or a control, and the model's differences from them."""
+
     test: dict[str, Entry]
     versus: dict[str, Difference] = {}
 
 
 class Results(BaseModel):
-    """metrics.json."""
+    """The content of metrics.json."""
 
     test: dict[str, Entry]
     speakers: int
@@ -64,11 +66,20 @@ class Results(BaseModel):
 
 
 def read_json(path: Path, model: type[M]) -> M:
+    """Return the JSON file at ``path`` as a ``model``, after checking its checksum if it has one."""
+    verify(path)
     return validated(model, load_json(path), path)
 
 
 def read_log(path: Path, counters: list[str], measures: list[str]) -> pd.DataFrame:
-    """A CSV file as text, but for whole-number ``counters``, and ``measures`` that are NaN unless finite."""
+    """Return a CSV file of a run as a table of text, apart from the columns that are named here.
+
+    Args:
+        path: The file.
+        counters: The columns of whole numbers.
+        measures: The columns of real numbers, which become NaN where they are not finite.
+    """
+    verify(path)
     try:
         frame = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""], index_col=False)
         if missing := [column for column in counters + measures if column not in frame]:
@@ -84,8 +95,10 @@ def read_log(path: Path, counters: list[str], measures: list[str]) -> pd.DataFra
 
 @dataclass
 class SavedRun:
+    """A search, a retraining or an evaluation, whose files are read and checked when they are first needed."""
+
     folder: Path
-    about: About
+    about: RunRecord
 
     @property
     def source(self) -> str:
@@ -94,38 +107,83 @@ class SavedRun:
 
     @property
     def scored(self) -> bool:
+        """Whether the run predicts a test set, which a search does not."""
         return self.about.kind != "search"
 
     @cached_property
     def genotype(self) -> Genotype | None:
-        """None in a nested evaluation, and in a search that has not finished."""
-        path = self.folder / "genotype.json"
-        return read_genotype(path) if path.exists() else None
+        """The run's genotype. A nested evaluation has none, and nor has a search that has not finished."""
+        path = self.folder / paths.GENOTYPE
+        return read_genotype(path) if path.exists() and self.about.kind != "evaluate" else None
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """The rows that have a label."""
+        """The rows of predictions.csv that have a label."""
         if not self.scored:
             raise InputError(f"{self.folder}: a search scores no test set. Retrain its genotype first.")
-        path = self.folder / "predictions.csv"
+        vouched = verify(path := self.folder / paths.PREDICTIONS)
         frame = read_predictions(path)
         try:
             outcomes_of(frame, self.about.task)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise damaged(path, error) from None
+        if not vouched and (cause := self._missing_rows(frame) or self._changed_values(frame)):
+            raise damaged(path, cause)
         return frame[frame["label"].notna()]
 
     @cached_property
     def results(self) -> Results:
-        return read_json(self.folder / "metrics.json", Results)
+        """The content of metrics.json."""
+        return read_json(self.folder / paths.METRICS, Results)
 
     @cached_property
     def comparison(self) -> list[Table]:
-        return read_json(self.folder / "comparison.json", RootModel[list[Table]]).root
+        """The tables that set the model beside its baselines and the published results."""
+        return read_json(self.folder / paths.COMPARISON, RootModel[list[Table]]).root
+
+    def verify(self) -> None:
+        """Raise an error if the run's journals, parts, weights, winners or predictions are damaged."""
+        verify_stored_work(self.folder, self.about)
+        if self.scored:
+            _ = self.predictions
+
+    def _missing_rows(self, frame: pd.DataFrame) -> str | None:
+        """Say which seeds or recordings the predictions lack."""
+        settings, splits = self.about.settings, read_splits(self.folder)
+        seeds = settings.get("repeats" if self.about.kind == "evaluate" else "training.seeds")
+        if frame["seed"].nunique() != seeds:
+            return f"it holds {frame['seed'].nunique()} seeds, and the run has {seeds}"
+        expected = set(splits.train if self._cross_validated else splits.test)
+        for seed, ids in frame.groupby("seed")["id"]:
+            if absent := sorted(expected - set(ids)):
+                return f"seed {seed} has no row for {some(absent)}"
+        return None
+
+    def _changed_values(self, frame: pd.DataFrame) -> str | None:
+        """Say which other file of the run the predictions contradict."""
+        stored, task = self.results.test, self.about.task
+        for name, value in point_metrics(frame, task).items():
+            if name in stored and not np.isclose(value or 0, stored[name].mean or 0):
+                return f"its {name} is not that in {paths.METRICS}"
+        protocol, folds = (self.about.settings.get(f"training.{key}", 0) for key in ("protocol", "folds"))
+        if self._cross_validated or (protocol == "vote" and task != "mmse"):
+            return None
+        for seed, rows in frame.groupby("seed"):  # each row is then the mean of its seed's parts
+            parts = [paths.part_path(self.folder, seed, fold) for fold in range(1 if protocol == "holdout" else folds)]
+            if parts and all(part.exists() and not verify(part) for part in parts):
+                found = rows.set_index("id").loc[read_splits(self.folder).test, OUTPUT_COLUMNS[task]].to_numpy()
+                outputs = [np.array(read_part(part, None, len(found))["test"])[:, -found.shape[1] :] for part in parts]
+                if not np.allclose(np.mean(outputs, 0), found, atol=1e-6):
+                    return f"it disagrees with {some(parts)}"
+        return None
+
+    @property
+    def _cross_validated(self) -> bool:
+        return self.about.kind == "evaluate" or self.about.settings.get("training.protocol") == "kfold"
 
 
 def open_run(folder: Path) -> SavedRun:
-    if not (folder / "run.json").is_file():
-        cause = "it has no run.json" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
-        raise InputError(f"{folder}: not a run folder: {cause}")
-    return SavedRun(folder, read_json(folder / "run.json", About))
+    """Return the search, retraining or evaluation in ``folder``."""
+    if (record := read_record(folder)).kind == "reproduce":
+        raise InputError(f"{folder} is a run of reproduce, whose tables and figures are in the folder already")
+    return SavedRun(folder, record)

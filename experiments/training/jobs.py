@@ -16,7 +16,13 @@ Jobs = Mapping[Path, Callable[[Runtime, Advance], None]]  # a job may report eac
 
 
 def complete(jobs: Jobs, runtime: Runtime, title: str) -> None:
-    """Return when every job's file exists."""
+    """Do the jobs whose files are missing, or wait for the processes that are doing them.
+
+    Args:
+        jobs: Each job, under the file that it writes last.
+        runtime: The device, and the workers if there are any.
+        title: The title of the progress bar.
+    """
     waiting = {path: job for path, job in jobs.items() if not path.exists()}
     with progress(title, len(waiting)) as advance:
         shown = 0.0

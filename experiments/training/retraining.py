@@ -1,6 +1,5 @@
 """Train one architecture from fresh weights, once for each part of a protocol. Finished parts are not trained again."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,8 @@ import pandas as pd
 from experiments.config.settings import Settings
 from experiments.features.batches import Features
 from experiments.files import write_json
-from experiments.runs.model_folder import weights_path
+from experiments.runs.damage import read_part
+from experiments.runs.paths import checkpoint_of, part_path, weights_path
 from experiments.training.checkpoint import save_tensors
 from experiments.training.jobs import Advance, Jobs, complete
 from experiments.training.protocols import Part, predictions
@@ -40,8 +40,8 @@ def retrain(
 ) -> Retrained:
     complete(retraining_jobs(settings, features, parts, folder, keep_weights), runtime, title)
     for part in parts:
-        _path(folder, part).with_suffix(".checkpoint").unlink(missing_ok=True)
-    done = [(part, json.loads(_path(folder, part).read_bytes())) for part in parts]
+        checkpoint_of(_path(folder, part)).unlink(missing_ok=True)
+    done = [(part, read_part(_path(folder, part), len(part.valid), len(part.test))) for part in parts]
     outputs = [(part, np.array(result["test"])) for part, result in done]
     validation = [(part._replace(seed=0, test=part.valid), np.array(result["valid"])) for part, result in done]
     layers = [row for _, result in done for row in result["layers"]]
@@ -69,7 +69,7 @@ def _train(
     advance: Advance,
 ) -> None:
     architecture, training, path = settings.architecture, settings.training, _path(folder, part)
-    data, checkpoint = features.to(runtime.device).dataset(architecture), path.with_suffix(".checkpoint")
+    data, checkpoint = features.to(runtime.device).dataset(architecture), checkpoint_of(path)
     with within_memory():
         trainer = Trainer(architecture, training, data, part.train, (part.seed, part.fold), runtime)
         fit = trainer.fit(part.valid, on_epoch=lambda row: advance(1 / training.epochs), checkpoint=checkpoint)
@@ -100,4 +100,4 @@ def retraining_seconds(
 
 
 def _path(folder: Path, part: Part) -> Path:
-    return folder / "parts" / f"{part.name}.json"
+    return part_path(folder, part.seed, part.fold)

@@ -100,10 +100,12 @@ def search(
 ) -> None:
     """Search a space and export the winner's genotype. The same command again resumes."""
     plan, compute = plan_of(locals()), compute_of(locals())
+    from nas.cli.run_results import print_search
     from nas.study.database import database_at
     from nas.workflows.search import run
 
-    run(plan, data, out, compute, None if storage is None else database_at(storage), hand_over=out is None)
+    database = None if storage is None else database_at(storage)
+    print_search(run(plan, data, out, compute, database, hand_over=out is None))
 
 
 @app.command()
@@ -139,9 +141,10 @@ def retrain(
     for name in models.keys() - (takers := {"probe", "bert", "timm"}):
         raise unknown("baseline with a model", name, sorted(takers))
     found = read_genotype(genotype)
+    from nas.cli.run_results import print_retraining
     from nas.workflows.retrain import run
 
-    run(genotype, found, data, out, changes, names, models, compute)
+    print_retraining(run(genotype, found, data, out, changes, names, models, compute))
 
 
 @app.command()
@@ -261,9 +264,10 @@ def transcribe(
 @app.command()
 def compare(first: Path, second: Path, as_json: Json = False) -> None:
     """The paired difference between two scored runs, with its interval and test."""
+    from nas.cli.run_results import print_comparison
     from nas.workflows.compare import run
 
-    run(first, second, as_json=as_json)
+    print_comparison(run(first, second), first, second, as_json)
 
 
 @app.command()
@@ -271,7 +275,7 @@ def report(folder: Path, out: Annotated[Path | None, Option(help="The HTML file.
     """Write a run's results as one HTML page, which holds aggregates only."""
     from nas.workflows.report import run
 
-    run(folder, out)
+    print(run(folder, out))
 
 
 @app.command()
@@ -282,7 +286,8 @@ def plot(
     """Draw the cells, alphas, curves and study."""
     from nas.workflows.plot import run
 
-    run(path, out)
+    for file in run(path, out):
+        print(file)
 
 
 @app.command()
@@ -300,9 +305,10 @@ def predict(
 ) -> None:
     """Apply a trained model to one recording or a corpus, averaged over its seeds."""
     model, how = model_of(locals())
+    from nas.cli.model_results import print_predictions
     from nas.workflows.predict import predict
 
-    predict(model, audio, as_json, how)
+    print_predictions(predict(model, audio, how), as_json)
 
 
 @app.command()
@@ -321,9 +327,10 @@ def explain(
 ) -> None:
     """Show which words, sounds and moments gave one recording its output, as an HTML page."""
     model, how = model_of(locals())
+    from nas.cli.model_results import print_explanation
     from nas.workflows.predict import explain
 
-    explain(model, audio, out, as_json, how)
+    print_explanation(*explain(model, audio, out, how), as_json)
 
 
 @app.command()

@@ -10,15 +10,19 @@ from search_spaces.errors import InputError
 
 @dataclass(frozen=True)
 class Database:
+    """The address of a PostgreSQL database, and the name of a study in it."""
+
     place: str  # the URL after its scheme, with no password
     study: str = ""
 
     @property
     def url(self) -> str:
+        """The URL as SQLAlchemy takes it."""
         return f"postgresql+psycopg://{self.place}"
 
     @property
     def name(self) -> str:
+        """The name of the database."""
         return urlsplit(self.url).path.strip("/")
 
     def __str__(self) -> str:
@@ -26,7 +30,10 @@ class Database:
 
 
 def database_at(url: str) -> Database:
-    """The password moves into this process's environment, which workers inherit, so nothing can log or store it."""
+    """Return the database that ``url`` names.
+
+    A password moves into this process's environment, which workers inherit, so that nothing can log or store it.
+    """
     scheme, _, rest = url.strip().partition("://")
     if scheme.lower().partition("+")[0] not in ("postgresql", "postgres"):
         raise InputError("--storage takes a URL such as postgresql://USER@HOST/DATABASE. One machine needs none.")

@@ -17,19 +17,20 @@ from optuna.trial import FrozenTrial, TrialState
 
 from experiments.console import say
 from experiments.files import write_text
+from experiments.runs.paths import TRIALS_TABLE, trial_checkpoints
 from experiments.training.jobs import POLL_SECONDS, Advance
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import Untrainable
 from nas.oneshot.diagnostics import CELLS
 from nas.study.database import Database
-from nas.study.objective import Trials, trial_folder
+from nas.study.objective import Trials
 from nas.study.sampling import draw
-from nas.study.storage import Storage, opened, trial_id
+from nas.study.storage import Storage, opened
 from search_spaces.errors import InputError
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-warnings.filterwarnings("ignore", "Heartbeat of storage is supposed")  # which nas.storage beats itself
+warnings.filterwarnings("ignore", "Heartbeat of storage is supposed")  # storage.py sends the heartbeat itself
 
 STARTUP_TRIALS = 3  # that must be complete before any is pruned
 MOST_DEATHS = 3  # of a trial's workers with no checkpoint in between, after which the trial has failed
@@ -46,23 +47,31 @@ class _Median(optuna.pruners.BasePruner):
 
 @dataclass(frozen=True)
 class Study:
+    """The trials of a search, kept in a database or, without one, in the journal in their folder."""
+
     trials: Trials
     database: Database | None = None
 
     def _open(self, storage: Storage) -> list[int]:
-        """The numbers of the trials that a worker could take now."""
+        """Return the numbers of the trials that a worker could take now."""
         plan, known = self.trials.plan, _begun(storage)
         budget = 1 if plan.has_one_trial else plan.settings.search.trials
         unfinished = [t.number for t in known[:budget] if not t.state.is_finished() and storage.abandoned(t.number)]
         return unfinished + ([] if storage.study.user_attrs.get("exhausted") else list(range(len(known), budget)))
 
     def _checkpoints(self, number: int) -> Path:
-        return trial_folder(self.trials.folder, number) / "checkpoints"
+        return trial_checkpoints(self.trials.folder, number)
 
     def work(
         self, runtime: Runtime, advance: Advance = lambda share: None, finished: Callable[[], object] = lambda: None
     ) -> None:
-        """Run trials until none is left to take."""
+        """Run trials until none is left to take.
+
+        Args:
+            runtime: This worker's device and name.
+            advance: Called with each share of a trial that is done.
+            finished: Called after each trial.
+        """
         plan = self.trials.plan
         with opened(self.trials.folder, self.database) as storage:
             study = storage.study
@@ -75,7 +84,7 @@ class Study:
                         if not study.get_trials(deepcopy=False):
                             study.enqueue_trial({key: plan.settings.flat()[key] for key in plan.dimensions})
                         begun = numbers[0] < len(_begun(storage))
-                        trial = optuna.Trial(study, trial_id(study, numbers[0])) if begun else study.ask()
+                        trial = storage.trial(numbers[0]) if begun else study.ask()
                         held.enter_context(storage.holding(trial.number))
                         trial.set_user_attr("worker", runtime.worker)
                         drawn = draw(trial, plan)
@@ -118,7 +127,13 @@ class Study:
         trial.study.tell(trial, value, state, skip_if_finished=True)
 
     def run(self, runtime: Runtime, advance: Advance, on_trial: Callable[[FrozenTrial, bool], None]) -> FrozenTrial:
-        """Run or resume the study, and return its best trial. ``on_trial`` is told whether the trial ended just now."""
+        """Run or resume the study, and return its best trial.
+
+        Args:
+            runtime: The device, and the workers if there are any.
+            advance: Called with each share of a trial that this process has done.
+            on_trial: Called once with each finished trial, and with whether it finished during this call.
+        """
         budget, seen = self.trials.plan.settings.search.trials, set[int]()
         with opened(self.trials.folder, self.database) as storage:
 
@@ -142,9 +157,7 @@ class Study:
                     if trial.number not in seen and trial.user_attrs.get("worker") == worker:
                         deaths = [*trial.user_attrs.get("deaths", []), saved(trial.number)]
                         with suppress(UpdateFinishedTrialError):
-                            optuna.Trial(storage.study, trial_id(storage.study, trial.number)).set_user_attr(
-                                "deaths", deaths
-                            )
+                            storage.trial(trial.number).set_user_attr("deaths", deaths)
 
             watch(fresh=False)
             while True:
@@ -176,7 +189,7 @@ class Study:
         ]
         columns = ["number", "state", "valid_loss", "seconds", *self.trials.plan.dimensions]
         table = pd.DataFrame(rows, columns=columns, dtype=object)
-        write_text(self.trials.folder / "trials.csv", table.to_csv(index=False))
+        write_text(self.trials.folder / TRIALS_TABLE, table.to_csv(index=False))
 
 
 def _begun(storage: Storage) -> list[FrozenTrial]:

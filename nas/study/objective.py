@@ -15,6 +15,7 @@ from experiments.corpus.splits import folds, hold_out
 from experiments.features import cache
 from experiments.features.batches import Features
 from experiments.files import write_json, write_text
+from experiments.runs.paths import checkpoint_of, rerun_path, stage_paths, trial_folder
 from experiments.training.jobs import Advance, Jobs
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import Epoch, Fit, Trainer, within_memory
@@ -35,10 +36,6 @@ class TrialResult(NamedTuple):
     loss: float
     chosen: dict[str, Any]  # the settings that the supernet chose
     summary: dict[str, Any]  # how it went
-
-
-def trial_folder(run: Path, number: int) -> Path:
-    return run / "trials" / f"{number:04}"
 
 
 def within_depth(key: str, dimension: Dimension, values: dict[str, Any]) -> Dimension:
@@ -124,8 +121,8 @@ class Trials:
                 if pruned_by and max(pruned_by.settle, 1 / 3) < row["epoch"] / pruned_by.epochs < 1:
                     report(row["epoch"], Fit(rows, pruned_by).best["valid_loss"])
 
-            before, checkpoint = len(rows), folder / "checkpoints" / f"{name}.safetensors"
-            result = _once(checkpoint.with_suffix(".json"), partial(run, runtime, checkpoint, on_epoch))
+            before, (file, checkpoint) = len(rows), stage_paths(self.folder, number, name)
+            result = _once(file, partial(run, runtime, checkpoint, on_epoch))
             rows[before:] = [{"fold": fold, **row} for row in result["history"]]
             return result
 
@@ -184,12 +181,12 @@ class Trials:
         """Jobs that repeat a trial's supernet with other seeds, and write what it chooses."""
 
         def job(supernet: Supernet, path: Path, runtime: Runtime, advance: Advance) -> None:
-            checkpoint, share = path.with_suffix(".checkpoint"), 1 / settings.search.epochs
+            checkpoint, share = checkpoint_of(path), 1 / settings.search.epochs
             write_json(path, supernet.chosen(supernet.run(runtime, checkpoint, lambda row: advance(share), number)))
             checkpoint.unlink(missing_ok=True)
 
         count = 0 if settings.search.strategy == "draw" else settings.search.reruns
-        paths = {n: trial_folder(self.folder, number) / f"rerun{n}.json" for n in range(1, count + 1)}
+        paths = {n: rerun_path(self.folder, number, n) for n in range(1, count + 1)}
         return {
             path: partial(job, supernet, path) for n, path in paths.items() if (supernet := self.supernet(settings, n))
         }

@@ -4,19 +4,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from experiments.config.settings import Settings
+from experiments.runs.record import find_record
 from nas.study.plan import Plan
 from search_spaces.errors import InputError
 from search_spaces.spaces import Range
-from search_spaces.spec import load_json
 
 
 def as_begun(plan: Plan, out: Path | None) -> Plan:
-    """What the user sets now or set then is left alone, for the run folder to compare."""
-    if out is None or not (out / "run.json").is_file():
+    """Return ``plan`` with the defaults of the run in the folder ``out``, if there is one.
+
+    What the user sets now or set then is left alone, for the run folder to compare.
+    """
+    if out is None or not (record := find_record(out)):
         return plan
     try:
-        record = load_json(out / "run.json")
-        stored, theirs, flat = record["settings"], plan.given | set(record.get("given", ())), plan.settings.flat()
+        stored, theirs, flat = record.settings, plan.given | set(record.given), plan.settings.flat()
         if (stored["preset"], stored["speech.kind"]) != (plan.preset, flat["speech.kind"]):
             return plan
         before = Settings().changed({key: value for key, value in stored.items() if key in flat}).flat()

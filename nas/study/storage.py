@@ -1,15 +1,19 @@
 """Where a study is kept, and how its workers know which trials are taken."""
 
+import json
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import optuna
 from optuna.storages.journal import JournalFileBackend
 
 from experiments.files import is_free, lock_of
+from experiments.runs.journal import STUDY, damaged_journal, sealed
+from experiments.runs.paths import JOURNAL
 from nas.study.database import Database
 from search_spaces.errors import InputError
 
@@ -17,20 +21,31 @@ HEARTBEAT_SECONDS = 5
 GRACE_SECONDS = 30  # without a heartbeat, after which another worker takes the trial over
 
 
-class Storage(Protocol):
+class Storage(ABC):
+    """An Optuna study, with the means for several workers to share it."""
+
+    backend: optuna.storages.BaseStorage
     study: optuna.Study
 
+    @abstractmethod
     def turn(self) -> AbstractContextManager[Any]:
-        """Only one worker at a time may take a trial."""
+        """Return a block that only one worker at a time can be in, for taking a trial."""
 
+    @abstractmethod
     def abandoned(self, number: int) -> bool:
-        """Whether no worker holds this unfinished trial."""
+        """Return whether no worker holds the unfinished trial ``number``."""
 
-    def holding(self, number: int) -> AbstractContextManager[Any]: ...
+    @abstractmethod
+    def holding(self, number: int) -> AbstractContextManager[Any]:
+        """Return a block during which this worker holds trial ``number``."""
 
+    def trial(self, number: int) -> optuna.Trial:
+        """Return the unfinished trial ``number``, so that it can be continued or annotated."""
+        return optuna.Trial(self.study, self._trial_id(number))
 
-def trial_id(study: optuna.Study, number: int) -> int:
-    return study._storage.get_trial_id_from_study_id_trial_number(study._study_id, number)
+    def _trial_id(self, number: int) -> int:
+        study_id = self.backend.get_study_id_from_name(self.study.study_name)
+        return self.backend.get_trial_id_from_study_id_trial_number(study_id, number)
 
 
 class _JournalLock:
@@ -52,27 +67,53 @@ class _JournalLock:
         self.lock.release()
 
 
-class Journal:
-    """A file in the run folder. A trial is held by a file lock."""
+class _SealedFile(JournalFileBackend):
+    """Optuna's journal file, with a checksum added to each line. Optuna and its dashboard ignore the extra key."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch(0o600)
+        self.path, self.lock = path, _JournalLock(path)
+        super().__init__(str(path), self.lock)  # type: ignore[arg-type]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        self.lock.acquire()
+        try:
+            for log in logs:
+                super().append_logs([sealed(json.loads(json.dumps(log)), self.path.stat().st_size)])
+        finally:
+            self.lock.release()
+
+
+class Journal(Storage):
+    """A study in a file of the run's ``folder``. A trial is held by a file lock."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, path = folder, folder / "study.journal"
-        storage = optuna.storages.JournalStorage(JournalFileBackend(str(path), _JournalLock(path)))  # type: ignore[arg-type]
+        self.folder = folder
         with self.turn():
-            self.study = _study(storage, "search")
+            try:
+                self.backend = optuna.storages.JournalStorage(_SealedFile(folder / JOURNAL))
+            except (ValueError, KeyError, TypeError, AssertionError):  # in a line that has no checksum
+                raise damaged_journal(folder, "Optuna cannot replay it") from None
+            self.study = _study(self.backend, STUDY)
 
     def turn(self) -> AbstractContextManager[Any]:
+        """Return the file lock that a worker holds while it takes a trial."""
         return lock_of(self.folder / "turn")
 
     def abandoned(self, number: int) -> bool:
+        """Return whether the lock of trial ``number`` is free."""
         return is_free(self.folder / f"trial{number}")
 
     def holding(self, number: int) -> AbstractContextManager[Any]:
+        """Return the lock of trial ``number``."""
         return lock_of(self.folder / f"trial{number}")
 
 
-class Postgres:
-    """Optuna's RDB storage. A trial is held by its heartbeat, and is retried under its own number when that stops."""
+class Postgres(Storage):
+    """A study in a PostgreSQL ``database``.
+
+    A trial is held by its heartbeat, and is retried under its own number when that stops.
+    """
 
     LOCK = 0x64656D6E6173  # the key of an advisory lock
 
@@ -81,7 +122,7 @@ class Postgres:
 
         self.engine = create_engine(database.url, poolclass=NullPool, connect_args={"connect_timeout": 20})
         with self.turn():  # or two machines would both create the tables
-            self.rdb = optuna.storages.RDBStorage(
+            self.backend = self.rdb = optuna.storages.RDBStorage(
                 database.url,
                 engine_kwargs={"pool_pre_ping": True},
                 heartbeat_interval=HEARTBEAT_SECONDS,
@@ -91,6 +132,7 @@ class Postgres:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """Hold the server's advisory lock, which lets one worker at a time take a trial."""
         with self.engine.begin() as connection:
             # The server ends the turn of a machine that vanishes during it.
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
@@ -98,13 +140,15 @@ class Postgres:
             yield
 
     def abandoned(self, number: int) -> bool:
+        """Return whether trial ``number`` has had no heartbeat for the grace period."""
         query = "SELECT 1 FROM trial_heartbeats WHERE trial_id = %s AND heartbeat > now() - make_interval(secs => %s)"
         with self.rdb.engine.connect() as connection:
-            return connection.exec_driver_sql(query, (trial_id(self.study, number), GRACE_SECONDS)).first() is None
+            return connection.exec_driver_sql(query, (self._trial_id(number), GRACE_SECONDS)).first() is None
 
     @contextmanager
     def holding(self, number: int) -> Iterator[None]:
-        held, stop = trial_id(self.study, number), threading.Event()
+        """Send the heartbeat of trial ``number`` until the block ends."""
+        held, stop = self._trial_id(number), threading.Event()
 
         def beat() -> None:
             while not stop.wait(HEARTBEAT_SECONDS):
@@ -129,6 +173,7 @@ def _study(storage: optuna.storages.BaseStorage, name: str) -> optuna.Study:
 
 @contextmanager
 def opened(folder: Path, database: Database | None) -> Iterator[Storage]:
+    """Yield the study in ``database`` or, without one, in the journal in ``folder``. A new study is created."""
     if database is None:
         yield Journal(folder)
         return

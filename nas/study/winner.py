@@ -13,7 +13,8 @@ from experiments.console import duration, progress, say
 from experiments.corpus.origin import origin_of
 from experiments.features.batches import Features
 from experiments.files import write_json
-from experiments.runs.folder import versions
+from experiments.runs.paths import trial_folder
+from experiments.runs.record import versions
 from experiments.runs.revisions import revisions
 from experiments.training.jobs import complete
 from experiments.training.runtime import Runtime
@@ -21,7 +22,7 @@ from experiments.training.trainer import Untrainable
 from nas.oneshot.diagnostics import CELLS, agreement
 from nas.study.database import Database
 from nas.study.loop import Study
-from nas.study.objective import Trials, trial_folder
+from nas.study.objective import Trials
 from nas.study.plan import Plan
 from search_spaces.genotype import FORMAT, Genotype
 from search_spaces.provenance import Provenance

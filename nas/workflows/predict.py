@@ -1,34 +1,41 @@
-"""``dementia-nas predict`` and ``explain``"""
+"""The workflows of ``dementia-nas predict`` and ``explain``."""
 
-import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nas.workflows.trained import TrainedModel
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def predict(model: TrainedModel, audio: Path, as_json: bool, how: dict[str, Any]) -> None:
-    from experiments.corpus.formats.spreadsheet import csv_text
+    from nas.explanation.explain import Explanation
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's output for each recording that it was given."""
+
+    table: "pd.DataFrame"
+    single: bool  # whether one recording was named, and not a corpus
+    synthetic: bool  # whether the model was trained on the demo
+
+
+def predict(model: TrainedModel, audio: Path, how: dict[str, Any]) -> Predictions:
+    """Apply ``model`` to ``audio``, a recording or a corpus. ``how`` holds the options of ``TrainedModel.predict``."""
     from experiments.inference.recordings import is_one_recording
 
-    table = model.predict(audio, **how)
-    rows, about = table.to_dict("records"), {"synthetic": True} if model.folder.card.synthetic else {}
-    if as_json:
-        rows = [row | about for row in rows]
-        print(json.dumps(rows[0] if is_one_recording(audio) else rows, indent=2))
-    elif is_one_recording(audio):
-        values = ", ".join(f"{name} {value:.3f}" for name, value in rows[0].items() if name != "id")
-        print(f"{rows[0]['id']}: {values}{' (synthetic demo)' * bool(about)}")
-    else:
-        print(csv_text([list(table), *(map(str, row.values()) for row in rows)]), end="")
+    return Predictions(model.predict(audio, **how), is_one_recording(audio), model.folder.card.synthetic)
 
 
-def explain(model: TrainedModel, audio: Path, out: Path | None, as_json: bool, how: dict[str, Any]) -> None:
+def explain(model: TrainedModel, audio: Path, out: Path | None, how: dict[str, Any]) -> tuple["Explanation", Path]:
+    """Explain one recording on a page, and return the explanation with the page's path.
+
+    Args:
+        model: The trained model.
+        audio: The recording.
+        out: The page. Without it, one in the current folder that is named after the recording.
+        how: The other options of ``TrainedModel.explain``.
+    """
     out = out or Path(f"{audio.stem}-explanation.html")
-    found = model.explain(audio, out=out, **how)
-    if not as_json:
-        print(out)
-        return
-    maps = {name: values.tolist() for name, values in found.maps.items() if name != "grad_cam"}
-    words = found.words._asdict() if found.words else {}
-    print(json.dumps({**found.prediction, "output": found.output, **words, **maps, "page": str(out)}, indent=2))
+    return model.explain(audio, out=out, **how), out

@@ -1,19 +1,28 @@
-"""dementia-nas report: a run as one HTML page."""
+"""The workflow of ``dementia-nas report``, which writes a run as one HTML page."""
 
 from pathlib import Path
 
-from experiments.files import write_text
+from experiments.files import write_bytes
+from experiments.runs.paths import REPORT
+from experiments.stamps import check_replaceable, stamped
 from nas.reporting.report import render_report
 from search_spaces.errors import InputError
 
 
-def run(folder: Path, out: Path | None) -> None:
-    """Write the page and print its path. ``out`` is an .html file or a folder, by default the run's own."""
-    page, path = render_report(folder), out or folder
+def run(folder: Path, out: Path | None) -> Path:
+    """Write the report, and return its path.
+
+    Args:
+        folder: The run folder.
+        out: An .html file, or a folder for report.html. Without it, the page goes into the run folder.
+    """
+    path = out or folder
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
-        path /= "report.html"
+        path /= REPORT
+    check_replaceable(path)
+    page = render_report(folder)
     try:
-        write_text(path, page)
+        write_bytes(path, stamped(page.encode()), public=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
-    print(path)
+    return path

@@ -1,6 +1,6 @@
-"""``dementia-nas retrain``"""
+"""The workflow of ``dementia-nas retrain``, which trains a genotype from fresh weights and scores it."""
 
-import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,25 @@ from experiments.console import duration, say
 from experiments.corpus.origin import sample_after_search
 from experiments.corpus.sample import fingerprint
 from experiments.evaluation.baselines import MODALITY, baseline_settings, cheap_baselines, run_baseline
-from experiments.files import write_json, write_text
+from experiments.files import write_bytes, write_json, write_text
 from experiments.papers.published import PAPERS
-from experiments.runs import inputs
+from experiments.runs import inputs, paths
 from experiments.runs.folder import count_scoring, run_folder
+from experiments.runs.genotypes import search_history
 from experiments.runs.revisions import revisions
 from nas.compute.resources import Compute
-from nas.workflows.search import holders
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, read_genotype
+from search_spaces.genotype import Genotype
 
 PAPERS_OF_SPACE = {"darts_speech": ["darts-bert"], "fusion": ["hubert-mine", "tsac-att"]}
+
+
+@dataclass(frozen=True)
+class RetrainResult:
+    """A finished retraining."""
+
+    folder: Path
+    summary: str  # the comparison table as Markdown, and the verdict
 
 
 def _settings(genotype: Genotype, changes: dict[str, Any]) -> Settings:
@@ -34,20 +42,6 @@ def _settings(genotype: Genotype, changes: dict[str, Any]) -> Settings:
     return settings
 
 
-def _copy_search(path: Path, genotype: Genotype, folder: Path) -> None:
-    """Keep the search's history beside the results, for the report."""
-    for search in (path.parent, *holders(path.read_bytes())):
-        trial = search / "trials" / f"{genotype.provenance.trial or 0:04}"
-        if (
-            trial.is_dir()
-            and (search / "genotype.json").exists()
-            and read_genotype(search / "genotype.json") == genotype
-        ):
-            shutil.copytree(trial, folder / "search" / "trials" / trial.name, dirs_exist_ok=True)
-            shutil.copyfile(search / "trials.csv", folder / "search" / "trials.csv")
-            return
-
-
 def run(
     path: Path,
     genotype: Genotype,
@@ -57,8 +51,19 @@ def run(
     baselines: list[str],
     models: dict[str, str],
     compute: Compute,
-) -> Path:
-    """Returns the run folder."""
+) -> RetrainResult:
+    """Run or resume a retraining.
+
+    Args:
+        path: The genotype's file.
+        genotype: What that file holds.
+        data: A manifest or a corpus folder. Without it, the search's.
+        out: The run folder. Without it, one under runs/.
+        changes: The settings that differ from the genotype's, by their keys.
+        baselines: The baselines to run beside the cheap ones.
+        models: The pretrained model of a baseline, by the baseline's name.
+        compute: Where the models are trained.
+    """
     origin, settings = genotype.provenance, _settings(genotype, changes)
     modalities = [settings.modalities, *map(MODALITY.__getitem__, baselines)]
     settings, sample = sample_after_search(path, origin, data, settings, changes, modalities)
@@ -80,11 +85,16 @@ def run(
     record = {key: value for key, value in settings.written().items() if not key.startswith("search.")}
     record |= {"data": [fingerprint(rows, task) for rows in (sample.train, sample.test)]} | compute.record
     record |= revisions(settings.architecture)
-    with run_folder(out, "retrain", sample, record, ["training.seeds"]) as folder, compute.started(folder) as runtime:
+    history = search_history(path, genotype)
+    with (
+        run_folder(out, "retrain", sample, record, ["training.seeds"], baselines=baselines) as folder,
+        compute.started(folder) as runtime,
+    ):
         trained = genotype.model_copy(update={"architecture": settings.architecture, "training": training})
-        write_json(folder / "genotype.json", trained.model_dump(mode="json"))
-        write_json(folder / inputs.FILE, inputs.inputs_of(sample.train, sample.audio, settings.data).model_dump())
-        _copy_search(path, genotype, folder)
+        write_json(folder / paths.GENOTYPE, trained.model_dump(mode="json"))
+        write_json(folder / paths.INPUTS, inputs.inputs_of(sample.train, sample.audio, settings.data).model_dump())
+        for place, content in history.items():
+            write_bytes(folder / place, content)
         features = Features(recordings, runtime.device)
         if not runtime.remote and (seconds := retraining_seconds(settings, features, parts, folder, runtime)):
             say(
@@ -92,7 +102,7 @@ def run(
                 f"{training.epochs} epochs. Estimate: {duration(seconds)}{' in one process' * bool(runtime.crew)}."
             )
         result = retrain(settings, features, parts, folder, runtime, title="Retraining", keep_weights=True)
-        write_text(folder / "history.csv", result.history.to_csv(index=False))
+        write_text(folder / paths.HISTORY, result.history.to_csv(index=False))
         references, times, cautions = {}, 0, []
         if result.predictions["label"].notna().any():
             references = {n: run_baseline(n, settings, models, features, parts, folder, runtime) for n in baselines}
@@ -105,18 +115,15 @@ def run(
             )
         space = origin.space or ("darts_speech" if genotype.architecture.cells else "fusion")
         papers = [str(origin.preset)] if origin.preset in PAPERS else PAPERS_OF_SPACE.get(space, list(PAPERS))
-        print(
-            summarize(
-                folder,
-                sample,
-                task,
-                result.predictions,
-                references=references,
-                times_scored=times,
-                papers=papers,
-                cautions=cautions,
-            )
+        summary = summarize(
+            folder,
+            sample,
+            task,
+            result.predictions,
+            references=references,
+            times_scored=times,
+            papers=papers,
+            cautions=cautions,
         )
         plot_run(folder)
-    print(f"Predictions, metrics, tables, plots and weights: {folder}")
-    return folder
+    return RetrainResult(folder, summary)

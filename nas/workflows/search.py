@@ -1,26 +1,35 @@
-"""``dementia-nas search``"""
+"""The workflow of ``dementia-nas search``, which searches a space on the training speakers."""
 
-import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from experiments.config.presets import PRESETS
 from experiments.console import say
 from experiments.corpus.sample import fingerprint, load_sample
-from experiments.features import cache
-from experiments.files import atomic
-from experiments.runs.folder import RUNS, run_folder, run_name
+from experiments.runs import genotypes, paths
+from experiments.runs.folder import run_folder, run_name
 from nas.compute.resources import Compute
 from nas.study.database import Database
 from nas.study.plan import Plan
 from nas.study.resuming import as_begun
+from search_spaces.genotype import Genotype
 from search_spaces.spaces import EVERY_LAYER, Range
 
-HANDOVER = Path("genotype.json")
 GROWABLE = ("search.trials", "search.reruns")
 
 
+@dataclass(frozen=True)
+class SearchResult:
+    """A finished search."""
+
+    folder: Path
+    file: Path  # the genotype to retrain: the copy in the current folder, if one was made
+    genotype: Genotype
+    corpus: str
+
+
 def describe(plan: Plan) -> None:
+    """Tell the user what each trial of ``plan`` does, and which settings are searched."""
     settings, preset, flat = plan.settings, PRESETS[plan.preset], plan.settings.flat()
     search = settings.search
     stages = [] if plan.idle("search.epochs") else [f"{search.epochs} supernet epochs ({search.strategy})"]
@@ -47,24 +56,19 @@ def describe(plan: Plan) -> None:
         say(f"  Ours, where the paper is silent: {', '.join(ours)}")
 
 
-def holders(content: bytes) -> list[Path]:
-    """The run folders here that hold this genotype."""
-    return [path.parent for path in sorted(RUNS.glob("*/*genotype.json")) if path.read_bytes() == content]
-
-
-def _hand_over(folder: Path) -> None:
-    if HANDOVER.exists() and not holders(content := HANDOVER.read_bytes()):
-        with atomic(kept := folder / f"replaced-{cache.digest(content.hex())[:8]}-genotype.json") as partial:
-            partial.write_bytes(content)
-        say(f"No run held a copy of the earlier {HANDOVER}, so it is kept as {kept}.")
-    with atomic(HANDOVER) as partial:
-        partial.write_bytes((folder / HANDOVER).read_bytes())
-
-
 def run(
     plan: Plan, data: Path | None, out: Path | None, compute: Compute, database: Database | None, hand_over: bool
-) -> Path:
-    """Returns the run folder."""
+) -> SearchResult:
+    """Run or resume a search.
+
+    Args:
+        plan: The settings and the space.
+        data: A manifest or a corpus folder, or None for the demo.
+        out: The run folder. Without it, one under runs/.
+        compute: Where the trials run.
+        database: The database that holds the study, or None for a journal in the run folder.
+        hand_over: Whether to copy the genotype into the current folder too.
+    """
     sample = load_sample(data, plan.settings, plan.values("modalities"))
     plan = as_begun(plan.for_corpus(sample.own_split), out)
     describe(plan)
@@ -72,9 +76,8 @@ def run(
     import numpy as np
 
     from experiments.features.batches import Features
-    from nas.oneshot.diagnostics import sentences
     from nas.study.storage import opened
-    from nas.study.winner import brief, search
+    from nas.study.winner import search
 
     compute.runtime()  # a device that cannot be used must fail before anything is written
     record = plan.record() | plan.revisions() | compute.record
@@ -90,18 +93,8 @@ def run(
     ):
         features, rows = Features(sample.train, runtime.device), np.arange(len(sample.train))
         genotype = search(plan, features, rows, folder, runtime, data, database=database)
-        if hand_over:
-            _hand_over(folder)
+        file = genotypes.hand_over(folder) if hand_over else folder / paths.GENOTYPE
         from nas.reporting.plots import plot_run  # only now, as matplotlib would delay the first step
 
         plot_run(folder)
-
-    origin = genotype.provenance
-    print(
-        f"Best of {origin.trials} trials on {sample.name}: trial {origin.trial}, "
-        f"validation loss {origin.valid_loss:.4f}"
-    )
-    print(*filter(None, [brief(origin.search["chosen"]), *sentences(origin.search)]), sep="\n")
-    print(f"Genotype, trials and plots: {folder}")
-    print(f"Next: dementia-nas retrain {shlex.quote(str(HANDOVER if hand_over else folder / HANDOVER))}")
-    return folder
+    return SearchResult(folder, file, genotype, sample.name)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from experiments.console import say
 from experiments.corpus.recording import Recording
+from experiments.files import write_bytes
 from experiments.runs.export import NOTICE, export
 from experiments.runs.model_folder import ModelFolder
+from experiments.stamps import check_replaceable, stamped
 from nas.extras import require
 from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype
@@ -28,7 +30,7 @@ def _path(place: Place | None) -> Path | None:
 
 @dataclass(eq=False)
 class TrainedModel:
-    """Every seed and fold of one retraining."""
+    """The models of every seed and fold of one retraining, used together."""
 
     folder: ModelFolder
     device: str = "auto"
@@ -36,10 +38,12 @@ class TrainedModel:
 
     @property
     def genotype(self) -> Genotype:
+        """The genotype that was trained."""
         return self.folder.genotype
 
     @property
     def source(self) -> str:
+        """The name of the corpus that the model was trained on."""
         return "the synthetic demo" if self.folder.card.synthetic else self.folder.card.corpus
 
     def _recordings(self, path: Place, **how: Any) -> tuple[list[Recording], "Runtime"]:
@@ -63,7 +67,15 @@ class TrainedModel:
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> "pd.DataFrame":
-        """A row for each recording in ``audio``, which is one file or a corpus. ``settings`` are its data.* ones."""
+        """Return a row for each recording, with the mean output of the models.
+
+        Args:
+            audio: One audio file or transcript, a manifest or a corpus folder.
+            transcript: The transcript of that one audio file.
+            segmentation: The file that says who speaks when in that one audio file.
+            recogniser: The speech recogniser for a recording that has no transcript.
+            settings: The ``data.*`` settings with which the recordings are read.
+        """
         from experiments.inference.ensemble import predict
 
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
@@ -79,9 +91,17 @@ class TrainedModel:
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> "Explanation":
-        """Explain one recording and, with ``out``, write the page."""
+        """Return which words, sounds and moments gave one recording its output.
+
+        Args:
+            audio: One audio file or transcript.
+            transcript: The transcript of that one audio file.
+            out: An HTML file for the explanation. It holds the words, so only its user can read it.
+            segmentation: The file that says who speaks when in that one audio file.
+            recogniser: The speech recogniser for a recording that has no transcript.
+            settings: The ``data.*`` settings with which the recordings are read.
+        """
         require("explain", "explain", "captum")
-        from experiments.files import write_text
         from experiments.inference.recordings import is_one_recording
         from nas.explanation.explain import explain
         from nas.explanation.page import render_explanation
@@ -90,14 +110,17 @@ class TrainedModel:
             raise InputError(f"{audio}: explain takes one audio file or transcript")
         if (page := _path(out)) and page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--out {page}: the explanation is a page, so its name must end in .html")
+        if page:
+            check_replaceable(page)
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
         (recording,), runtime = self._recordings(audio, **how)
         found, fusion = explain(self.folder, recording, runtime), self.genotype.architecture.fusion
         if page:
-            write_text(page, render_explanation(found, recording.id, self.source, fusion.operator if fusion else None))
+            html = render_explanation(found, recording.id, self.source, fusion.operator if fusion else None)
+            write_bytes(page, stamped(html.encode()))
         return found
 
     def export(self, out: Place) -> Path:
-        """Write a folder that ``load_model`` accepts on another machine."""
+        """Write the new folder ``out``, which ``load_model`` accepts on another machine, and return its path."""
         export(self.folder, folder := Path(out).expanduser())
         return folder

@@ -12,6 +12,7 @@ from experiments.evaluation.predictions import write_predictions
 from experiments.evaluation.tables import Table
 from experiments.files import write_json
 from search_spaces.genotype import NODES, OPERATIONS, Cells
+from search_spaces.spec import load_json
 from tests.benchmarks.interval_coverage import simulate
 
 MAIN = {"binary": "auc", "three-class": "macro_f1", "mmse": "rmse"}
@@ -56,7 +57,8 @@ def _history(folder, seeds):
 
 def _about(folder, kind, task, synthetic):
     about = {"format": 1, "kind": kind, "corpus": "demo" if synthetic else "<i>clinic</i> $1$", "task": task}
-    extras = {"synthetic": synthetic, "settings": {"data": "/home/SECRET"}, "versions": {"torch": "2.14.1"}}
+    settings = {"data": "/home/SECRET", "training.seeds": 3, "repeats": 3, "storage": "SECRET"}
+    extras = {"synthetic": synthetic, "settings": settings, "versions": {"torch": "2.14.1"}}
     write_json(folder / "run.json", about | extras)
 
 
@@ -87,6 +89,12 @@ def search_run(folder, cells=True):
     return folder
 
 
+def rescore(folder, predictions):
+    """Give a binary run other predictions, and the metrics that go with them."""
+    write_predictions(folder / "predictions.csv", predictions)
+    write_json(folder / "metrics.json", load_json(folder / "metrics.json") | {"test": score(predictions, "binary")})
+
+
 def scored_run(folder, task="binary", kind="retrain", speakers=48, level=0.85, synthetic=True, searched=False):
     """Runs of the same task and size share their test set. Just two speakers are 80 or over."""
     levels = (level, 0.6) if task != "mmse" else (3, 5)
@@ -97,6 +105,8 @@ def scored_run(folder, task="binary", kind="retrain", speakers=48, level=0.85, s
         frame[["id", "speaker"]] = "SECRET" + frame[["id", "speaker"]].astype(str)
     _about(folder, kind, task, synthetic)
     write_predictions(folder / "predictions.csv", model)
+    ids = list(model.id.unique())
+    write_json(folder / "splits.json", {"train": ids * (kind == "evaluate"), "test": ids * (kind == "retrain")})
     other = {"test": score(reference, task), "versus": paired(model, reference, task, [MAIN[task]])}
     metrics = {"test": score(model, task), "speakers": speakers, "recordings": model.id.nunique(), "times_scored": 2}
     verdict = ["The model beats every control.", "Nothing here is <script>run()</script>."]

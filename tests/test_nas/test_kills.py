@@ -32,6 +32,7 @@ def joint(tiny_manifest, tiny_text, tiny_speech):
 def results(folder):
     """Every file of a run, but for what holds times."""
     files = {str(p.relative_to(folder)): p for p in Path(folder).rglob("*") if p.is_file() and ".lock" not in str(p)}
+    del files[".checksums.json"]
     return {
         name: pd.read_csv(file).drop(columns="seconds").to_csv() if file.name == "trials.csv" else file.read_bytes()
         for name, file in files.items()

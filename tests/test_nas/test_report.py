@@ -7,12 +7,12 @@ import pytest
 
 from experiments.evaluation.groups import by_sex_and_age
 from experiments.evaluation.intervals import score
-from experiments.evaluation.predictions import read_predictions, write_predictions
+from experiments.evaluation.predictions import read_predictions
 from experiments.evaluation.tables import cell
 from nas.reporting.report import render_report
 from nas.workflows import report
 from search_spaces.errors import InputError
-from tests.test_nas.run_folders import MAIN, scored_run, search_run
+from tests.test_nas.run_folders import MAIN, rescore, scored_run, search_run
 
 
 class Page(HTMLParser):
@@ -77,14 +77,13 @@ def test_small_groups_are_left_out(tmp_path):
 
 
 @pytest.mark.parametrize("labelled", [0, 4])
-def test_too_few_labelled_speakers_get_no_figure(tmp_path, capsys, labelled):
+def test_too_few_labelled_speakers_get_no_figure(tmp_path, labelled):
     rows = read_predictions(scored_run(tmp_path / "run", kind="evaluate") / "predictions.csv")
     rows["label"] = rows.label.where(rows.speaker.isin(rows.speaker.unique()[:labelled]))
-    write_predictions(tmp_path / "run" / "predictions.csv", rows)
+    rescore(tmp_path / "run", rows)
     places = {None: "run/report.html", tmp_path / "new": "new/report.html", tmp_path / "a.html": "a.html"}
     for out, place in places.items():
-        report.run(tmp_path / "run", out)
-        assert capsys.readouterr().out == f"{tmp_path / place}\n"
+        assert report.run(tmp_path / "run", out) == tmp_path / place
         assert shareable((tmp_path / place).read_text(encoding="utf-8")).images == {}
 
 

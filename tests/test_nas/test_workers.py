@@ -81,11 +81,11 @@ def test_workers_share_one_budget_outlive_a_kill_and_die_with_their_command(word
 
 def test_optuna_dashboard_opens_a_study(command, words, no_plots):
     from optuna_dashboard import wsgi
-    from optuna_dashboard._storage_url import get_storage
 
     command(*words, "--trials", 2, "--epochs", 1, "--out", "run")
+    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend("run/study.journal"))
     request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/api/studies/0", "wsgi.errors": None}
-    shown = json.loads(b"".join(wsgi(get_storage("run/study.journal"))(request, lambda *_: None)))
+    shown = json.loads(b"".join(wsgi(storage)(request, lambda *_: None)))
     assert [trial["values"][0] for trial in shown["trials"]] == pytest.approx(
         pd.read_csv("run/trials.csv")["valid_loss"]
     )

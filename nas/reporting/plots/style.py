@@ -15,7 +15,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from experiments.files import atomic
+from experiments.checksums import Checksums
+from experiments.files import write_bytes
+from experiments.runs.paths import is_output
+from experiments.runs.record import find_record
+from experiments.stamps import check_replaceable, stamped
 from search_spaces.errors import InputError
 from search_spaces.genotype import DARTS_OPERATIONS
 
@@ -46,19 +50,27 @@ STYLE = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Our style in place of the user's matplotlibrc, as a decorator or a block."""
+    """Use our style in place of the user's matplotlibrc, as a decorator or a block."""
     with matplotlib.style.context(["default", STYLE]):
         yield
 
 
 def blank(width: float, height: float) -> Figure:
+    """Return an empty figure of this ``width`` and ``height`` in inches."""
     figure = Figure((width, height))
     FigureCanvasAgg(figure)
     return figure
 
 
 def chart(width: float, height: float, title: str, note: str) -> Figure:
-    """An empty figure, in inches, that lays out its own axes between a title and a note."""
+    """Return an empty figure that lays out its own axes.
+
+    Args:
+        width: The width in inches.
+        height: The height in inches.
+        title: The text above the axes.
+        note: The small text below them.
+    """
     figure = blank(width, height)
     figure.set_layout_engine("constrained")
     figure.suptitle(textwrap.fill(title, int(width * 11)))
@@ -67,18 +79,19 @@ def chart(width: float, height: float, title: str, note: str) -> Figure:
 
 
 def whole_ticks(axis: Axis) -> None:
+    """Put the ticks of ``axis`` at whole numbers only."""
     axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
 def log_ticks(axis: Axis, ratio: float) -> None:
-    """Plain numbers on a logarithmic axis whose values span a factor of ``ratio``."""
+    """Write plain numbers on a logarithmic ``axis`` whose values span a factor of ``ratio``."""
     axis.set_major_locator(LogLocator(subs=(1,) if ratio > 100 else (1, 3), numticks=6))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())
 
 
 def loss_axis(axes: Axes, lowest: float, highest: float) -> None:
-    """Go logarithmic when one run that diverged would flatten all the others."""
+    """Give ``axes`` a logarithmic scale if the ``highest`` loss would flatten those near the ``lowest``."""
     if 0 < 20 * lowest < highest:
         axes.set_yscale("log")
         log_ticks(axes.yaxis, highest / lowest)
@@ -86,7 +99,7 @@ def loss_axis(axes: Axes, lowest: float, highest: float) -> None:
 
 @styled()
 def rendered(figure: Figure, kind: str) -> bytes:
-    """The figure as "png" or "svg"."""
+    """Return ``figure`` as the bytes of a file of this ``kind``, which is "png" or "svg"."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, metadata={"Date": None} if kind == "svg" else None)
     figure.set_layout_engine("none")  # laying out takes as long as drawing, and once is enough
@@ -94,14 +107,19 @@ def rendered(figure: Figure, kind: str) -> bytes:
 
 
 def save(figures: Mapping[str, Figure], folder: Path) -> list[Path]:
-    """Write each figure under its name, as PNG and SVG."""
-    paths = []
-    for name, figure in figures.items():
-        for kind in ("png", "svg"):
-            paths.append(folder / f"{name}.{kind}")
-            try:
-                with atomic(paths[-1]) as partial:
-                    partial.write_bytes(rendered(figure, kind))
-            except OSError as error:
-                raise InputError(f"{paths[-1]}: cannot be written: {error.strerror}") from None
-    return paths
+    """Write each of ``figures`` into ``folder`` under its name, as PNG and SVG, and return the paths.
+
+    Nothing is written if one would replace a file of the user's. A run folder keeps such a file under another name.
+    """
+    files = {folder / f"{name}.{kind}": rendered(figures[name], kind) for name in figures for kind in ("png", "svg")}
+    run = find_record(folder)
+    for path, content in files.items():
+        own = bool(run and is_output(path.name, run.kind))
+        if not (own and Checksums.covering(path)):
+            check_replaceable(path, content, old_figure=own)
+    for path, content in files.items():
+        try:
+            write_bytes(path, stamped(content), public=not run)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    return list(files)

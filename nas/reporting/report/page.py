@@ -35,12 +35,15 @@ FIGURES = {  # section -> figure -> its text for those who cannot see it
 
 
 def embedded(figure: Figure, text: str, kind: str = "svg") -> dict[str, object]:
+    """Return ``figure`` as an inline image of this ``kind``, with ``text`` for those who cannot see it."""
     encoded, media = base64.b64encode(rendered(figure, kind)).decode(), "svg+xml" if kind == "svg" else kind
     return {"source": f"data:image/{media};base64,{encoded}", "text": text, "width": round(figure.get_figwidth() * 96)}
 
 
 def render_report(folder: Path) -> str:
+    """Return the report of the run in ``folder`` as HTML. It holds aggregates only."""
     run = open_run(folder)
+    run.verify()
     search = read_search(run)
     tables: dict[str, list[Table | None]] = {"Search": [content.best_trials(search)] if search else []}
     verdict, facts = content.search_verdict(search) if search else [], ""

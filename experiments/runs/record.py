@@ -1,0 +1,56 @@
+"""The record of a run, run.json: which command made the folder, from which corpus and with which settings."""
+
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from experiments.runs import paths
+from search_spaces.errors import InputError
+from search_spaces.genotype import Task
+from search_spaces.spec import load_json, validated
+
+FORMAT: Literal[1] = 1
+
+Kind = Literal["search", "retrain", "evaluate", "reproduce"]
+
+
+class RunRecord(BaseModel):
+    """The content of run.json. Its settings may hold local paths, so they stay out of whatever is shared."""
+
+    format: Literal[1]
+    kind: Kind
+    corpus: str
+    synthetic: bool
+    task: Task
+    settings: dict[str, Any]
+    given: list[str] = []  # the keys of the settings that the user chose
+    versions: dict[str, str] = {}
+
+
+def read_record(folder: Path) -> RunRecord:
+    """Return the record of the run in ``folder``, or raise an error that says why it has none."""
+    if not (path := folder / paths.RECORD).is_file():
+        cause = "it has no run.json" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder}: not a run folder: {cause}")
+    return validated(RunRecord, load_json(path), f"{path}: damaged, or not the record of a run")
+
+
+def find_record(folder: Path) -> RunRecord | None:
+    """Return the record of the run in ``folder``, or None if it has no readable one."""
+    try:
+        return read_record(folder)
+    except InputError:
+        return None
+
+
+def versions() -> dict[str, str]:
+    """Return the installed versions of the packages that a run's numbers depend on."""
+    found = {}
+    for package in ("dementia-nas", "torch", "transformers", "optuna", "numpy"):
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            found[package] = "not installed"
+    return found

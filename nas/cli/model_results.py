@@ -1,0 +1,34 @@
+"""Prints the results of ``predict`` and ``explain``."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from experiments.corpus.formats.spreadsheet import csv_text
+
+if TYPE_CHECKING:
+    from nas.explanation.explain import Explanation
+    from nas.workflows.predict import Predictions
+
+
+def print_predictions(result: "Predictions", as_json: bool) -> None:
+    """Print ``result`` as a line for one recording and as CSV for a corpus, or else ``as_json``."""
+    rows, about = result.table.to_dict("records"), {"synthetic": True} if result.synthetic else {}
+    if as_json:
+        rows = [row | about for row in rows]
+        print(json.dumps(rows[0] if result.single else rows, indent=2))
+    elif result.single:
+        values = ", ".join(f"{name} {value:.3f}" for name, value in rows[0].items() if name != "id")
+        print(f"{rows[0]['id']}: {values}{' (synthetic demo)' * result.synthetic}")
+    else:
+        print(csv_text([list(result.table), *(map(str, row.values()) for row in rows)]), end="")
+
+
+def print_explanation(found: "Explanation", page: Path, as_json: bool) -> None:
+    """Print the path of the ``page``, or else the whole explanation ``found`` too, ``as_json``."""
+    if not as_json:
+        print(page)
+        return
+    maps = {name: values.tolist() for name, values in found.maps.items() if name != "grad_cam"}
+    words = found.words._asdict() if found.words else {}
+    print(json.dumps({**found.prediction, "output": found.output, **words, **maps, "page": str(page)}, indent=2))
