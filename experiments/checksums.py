@@ -50,7 +50,7 @@ class Checksums:
     def covering(cls, path: Path) -> "Checksums | None":
         """Return the checksums of the folder that keeps track of ``path``, if there is one."""
         path = Path(os.path.abspath(path))
-        if not (root := next((folder for folder in path.parents if os.path.isfile(folder / FILE)), None)):
+        if not (root := next((folder for folder in path.parents if os.access(folder / FILE, os.R_OK)), None)):
             return None
         found = cls.read(root)
         return found if root == path.parent or path.relative_to(root).parts[0] in found.subfolders else None
@@ -108,7 +108,7 @@ class Checksums:
             stored = json.loads((self.root / FILE).read_bytes())
             self.subfolders = list(stored["subfolders"])
             self.files = {name: list(known) for name, known in stored["files"].items()}
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        except (FileNotFoundError, PermissionError, ValueError, KeyError, TypeError, AttributeError):
             self.subfolders, self.files = [], {}
 
     def _save(self) -> None:

@@ -31,6 +31,13 @@ def stamped(content: bytes) -> bytes:
     return first + newline + b"<!-- " + stamp + b" -->\n" + rest
 
 
+def is_ours(path: Path) -> bool:
+    """Return whether the file at ``path`` is as we stamped it, or is a page of version 0.2."""
+    if MARK in (content := path.read_bytes()):
+        return stamped(_STAMP.sub(b"", content, count=1)) == content
+    return bool(_OLD_PAGE.match(content))
+
+
 def check_replaceable(path: Path, new: bytes | None = None, *, old_figure: bool = False) -> None:
     """Refuse to go on if there is a file at ``path`` that is not our own unedited output.
 
@@ -39,13 +46,12 @@ def check_replaceable(path: Path, new: bytes | None = None, *, old_figure: bool 
         new: What is about to be written, without its stamp. Replacing the same bytes loses nothing.
         old_figure: Whether version 0.2, which stamped nothing, drew a figure at this path.
     """
-    if not path.is_file():
+    if not path.is_file() or is_ours(path):
         return
-    content = path.read_bytes()
-    if MARK in content:
-        ours = stamped(_STAMP.sub(b"", content, count=1)) == content
-    else:
-        ours = content in (b"", new) or bool(_OLD_PAGE.match(content)) or (old_figure and b"Matplotlib" in content)
-    if not ours:
-        cause = "has been edited" if MARK in content else "is not an earlier output of this command"
-        raise InputError(f"{path} {cause}, and would be overwritten. Move it, or choose another --out.")
+    if MARK in (content := path.read_bytes()):
+        raise InputError(f"{path} has been edited, and would be overwritten. Move it, or choose another --out.")
+    if content not in (b"", new) and not (old_figure and b"Matplotlib" in content):
+        raise InputError(
+            f"{path} is not known to be this command's output, and would be overwritten. "
+            "Move it, or choose another --out."
+        )

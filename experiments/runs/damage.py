@@ -21,6 +21,7 @@ from search_spaces.errors import InputError
 from search_spaces.genotype import read_genotype
 from search_spaces.spec import load_json
 
+LARGEST_WEIGHT = np.float64(1e15)  # far above any trained weight or variance, and below most garbled ones
 INCOMPLETE = "a part of it is missing"
 
 
@@ -121,7 +122,7 @@ def _check_tensors(path: Path) -> None:
     with safe_open(path, "np") as file:
         json.loads(file.metadata()["notes"])
         for name in list(file.keys()) if path.parent.name == paths.WEIGHTS else ():
-            _require(np.isfinite(file.get_tensor(name)).all(), "a weight is not finite")
+            _require((np.abs(file.get_tensor(name)) < LARGEST_WEIGHT).all(), "a weight is out of all range")
 
 
 def _check_result(path: Path, result: dict[str, Any]) -> None:

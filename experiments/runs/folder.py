@@ -21,6 +21,7 @@ from experiments.runs.paths import RUNS, SLURM
 from experiments.runs.record import FORMAT, Kind, RunRecord, read_record, versions
 from experiments.runs.recordings import write_recordings
 from experiments.runs.resumption import check_no_smaller, check_same
+from experiments.stamps import is_ours
 from search_spaces.errors import InputError
 
 SHARED_WAIT = 60  # seconds for which a command waits while another checks a folder that they share
@@ -75,7 +76,7 @@ def run_folder(
             discard_damaged_work(folder, kind)
         sweep(cache.root(), shared=True)
         _track(folder, kind, before)
-        _make_private(folder, kind, resumed=bool(before))
+        _make_private(folder, kind)
         write_json(folder / paths.RECORD, record.model_dump())
         write_recordings(folder, sample, record.task)
         if shared:
@@ -132,7 +133,8 @@ def _track(folder: Path, kind: str, before: RunRecord | None) -> None:
     """Keep checksums from now on. A run that has none gets them for its files, which have just been checked."""
     checksums, files = Checksums.read(folder), []
     if before and not checksums.files:
-        files = [path for path in folder.iterdir() if paths.is_output(path.name, kind) and path.is_file()]
+        files = [path for path in folder.iterdir() if paths.is_output(path.name, kind) or _is_report(path)]
+        files = list(filter(Path.is_file, files))
         # Without a checksum, a file is kept when it is replaced. That suits those that users edit, and damaged ones.
         doubtful = [paths.GENOTYPE, paths.JOURNAL, "*.md", "*.tex", "comparison.csv", "table*.csv", "fig*.csv"]
         doubtful += [paths.PREDICTIONS] * (not _has_sound_predictions(folder))
@@ -148,13 +150,19 @@ def _has_sound_predictions(folder: Path) -> bool:
     return False
 
 
-def _make_private(folder: Path, kind: str, resumed: bool) -> None:
+def _make_private(folder: Path, kind: str) -> None:
     """Close the run's files to other users, and the folder too unless the user keeps other things in it."""
-    others = {
-        path for path in folder.iterdir() if not (paths.is_output(path.name, kind) or paths.is_housekeeping(path.name))
-    }
-    for path in set(folder.iterdir()) - others:
-        for inner in (path, *path.rglob("*")):
-            make_private(inner)
-    if {path.name for path in others} <= ({paths.REPORT, SLURM} if resumed else set()):
+    others = False
+    for path in folder.iterdir():
+        if paths.is_output(path.name, kind) or paths.is_housekeeping(path.name):
+            for inner in (path, *path.rglob("*")):
+                make_private(inner)
+        else:
+            job_logs = path.name == SLURM and not path.stat().st_mode & 0o077  # a user's own would be open
+            others |= not (job_logs or _is_report(path))
+    if not others:
         make_private(folder)
+
+
+def _is_report(path: Path) -> bool:
+    return path.name == paths.REPORT and path.is_file() and is_ours(path)
