@@ -97,5 +97,5 @@ def _is_built_in(name: str, listing: Listing) -> bool:
 
 
 def is_transcribed(path: Path | None) -> bool:
-    """Return whether ``transcribe`` wrote the corpus at ``path``, whose files then hold no speakers' own codes."""
+    """Return whether ``transcribe`` wrote the corpus at ``path``."""
     return path is not None and ((path if path.is_dir() else path.parent) / "transcription.json").is_file()

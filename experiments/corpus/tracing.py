@@ -61,7 +61,10 @@ def trace(file: Path, origin: Provenance, data: Path | None, given: Mapping[str,
     # The user's choice of cohort comes later, so that searched people whom it leaves out are still found.
     reading = {name: value for name, value in given.items() if name not in (*COHORT, "task")}
     carried = DataOptions(**stored).model_copy(update=reading)
-    usable, needless = fitted(data, without(carried, ["exclude"]), reading)
+    # transcribe's manifest names the speakers itself, and its files hold the participant's turns under other names.
+    spent = [name for name in ("participant", "speaker") if name not in given and is_transcribed(data)]
+    usable, needless = fitted(data, without(carried, ["exclude", *spent]), reading)
+    needless += spent
     rows = every_row(data, usable)
     try:
         roster = opened(origin.roster, origin.locks, rows) if origin.roster else None
@@ -73,8 +76,6 @@ def trace(file: Path, origin: Provenance, data: Path | None, given: Mapping[str,
         pairs = [(entry, row) for entry in roster.of("searched") for row in matching.by_file.get(entry, [])]
         if all(row.group == str(e.label) for e, row in pairs) and any(row.label != e.label for e, row in pairs):
             needless = [*needless, *GROUPS]  # the corpus's own groups were called 0 and 1, and have been relabelled
-    if is_transcribed(data) and "participant" not in given:
-        needless = [*needless, "participant"]
     out: list[Role] = ["excluded", "outside"] if set(needless) & set(GROUPS) else ["excluded"]
     exclude = _exclusions(carried.exclude, roster.of(*out) if roster else [], matching, rows, data, usable)
     options = without(carried, needless).model_copy(update={"exclude": exclude})

@@ -99,12 +99,17 @@ def has_lengths(recordings: Sequence[Recording], lengths: Sequence[float], *, on
         only: Whether the two must pair off one to one. Otherwise nine in ten of ``lengths`` must be there.
     """
     seconds = np.sort([one.seconds for one in recordings if one.seconds])
-    if min(len(seconds), len(lengths)) < LEAST_LENGTHS:
+    if not lengths or not len(seconds):
         return False
-    tolerance = 0.1 * np.median(np.diff(seconds))  # zero where most recordings have one fixed length
+    # The commonest length says nothing if it is a task's time limit, which another corpus may share.
+    limit, count = Counter(lengths).most_common(1)[0]
+    ours, theirs = (one[np.abs(one - limit) > 0.1] if count > 2 else one for one in (seconds, np.array(lengths)))
+    if min(len(ours), len(theirs)) < LEAST_LENGTHS:
+        return False
+    tolerance = 0.1 * np.median(np.diff(ours))
     if only:
         return len(seconds) == len(lengths) and bool(np.abs(seconds - lengths).max() < tolerance)
-    return bool(np.mean(np.abs(np.subtract.outer(lengths, seconds)).min(1) < tolerance) >= 0.9)
+    return bool(np.mean(np.abs(np.subtract.outer(theirs, ours)).min(1) < tolerance) >= 0.9)
 
 
 def _split(recordings: Sequence[Recording]) -> bool:

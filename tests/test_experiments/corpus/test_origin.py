@@ -10,9 +10,11 @@ import pytest
 
 from experiments.config.settings import Settings
 from experiments.corpus.formats.audio import decode
+from experiments.corpus.leaks.recognition import has_lengths
 from experiments.corpus.loading import load_corpus
 from experiments.corpus.manifest import write_manifest
 from experiments.corpus.origin import origin_of, sample_after_search, without_ids
+from experiments.corpus.recording import Recording
 from experiments.corpus.sample import load_sample, marks
 from search_spaces.errors import InputError
 from search_spaces.provenance import Provenance
@@ -148,6 +150,31 @@ def test_the_participants_code_is_carried_but_not_to_a_recognisers_text(manifest
     rows = load_corpus(moved, searched.settings.data, audio=True, text=True).recordings
     write_manifest(heard / "manifest.csv", [replace(one, transcript=heard / "words.txt") for one in rows])
     searched.assert_same(heard)
+
+
+@pytest.mark.parametrize("term", ["column:household", "transcript:1", "id:1"])
+def test_the_setting_that_says_who_is_who_is_carried(manifest, move, term):
+    def paired(row):
+        person, name = (n := int(row["id"])) // 8 * 4 + n % 4, row["id"]
+        file = manifest.with_name(f"{name}.txt").rename(manifest.with_name(f"h{person}_{name}.txt"))
+        return without("speaker")(row) | {"id": file.stem, "household": f"h{person}", "transcript": file.name}
+
+    searched = Searched(edit(manifest, paired), {"data.speaker": term})
+    assert len(searched.test) == 8
+    searched.assert_same(moved := move())
+    rows = load_corpus(moved, searched.settings.data, audio=True, text=True).recordings
+    write_manifest(written := moved.with_name("written.csv"), rows)
+    assert len({one.speaker for one in searched.retrain(written).test}) == 4
+    searched.assert_same(written)
+
+
+def test_lengths_identify_a_corpus_even_under_a_time_limit():
+    def corpus(seed, padding=0):
+        drawn = np.random.default_rng(seed).normal(60, 15, 80)
+        return [Recording("", "", seconds=min(seconds, 60) + padding) for seconds in drawn]
+
+    lengths = sorted(one.seconds for one in corpus(0)[:56])
+    assert has_lengths(corpus(0, padding=0.01), lengths) and not has_lengths(corpus(1), lengths)
 
 
 def test_a_label_table_moves_with_the_corpus(manifest, tmp_path, move):
