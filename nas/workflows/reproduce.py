@@ -6,8 +6,9 @@ from pathlib import Path
 from experiments.config.data import DataOptions
 from experiments.console import duration, say
 from experiments.corpus.listing import some
-from experiments.corpus.loading import load_corpus
+from experiments.corpus.loading import examine
 from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
+from experiments.corpus.sources import list_corpus
 from experiments.papers.exhibits import System
 from experiments.runs.folder import count_scoring, run_folder
 from nas.compute.resources import Compute
@@ -17,9 +18,9 @@ from search_spaces.errors import InputError
 
 def _with_transcripts(sample: Sample, manifest: Path) -> Sample:
     """Return the same recordings, labels and splits, with the text that ``manifest`` gives for each id."""
-    texts = {
-        r.id: r.text for r in load_corpus(manifest, DataOptions(), audio=False, text=True, labels=False).recordings
-    }
+    listing = list_corpus(manifest, DataOptions(), people=False)
+    texts = {r.id: r.text for r in examine(listing, DataOptions(), audio=False, text=True, labels=False).recordings}
+    listing.refuse()
     if missing := [r.id for r in sample.train + sample.test if r.id not in texts]:
         raise InputError(f"{manifest}: there is no transcript for {some(missing)}")
     train, test = (tuple(replace(r, text=texts[r.id]) for r in rows) for rows in (sample.train, sample.test))

@@ -152,7 +152,7 @@ def test_the_participants_code_is_carried_but_not_to_a_recognisers_text(manifest
     searched.assert_same(heard)
 
 
-@pytest.mark.parametrize("term", ["column:household", "transcript:1", "id:1"])
+@pytest.mark.parametrize("term", ["column:household", "transcript:1-2"])
 def test_the_setting_that_says_who_is_who_is_carried(manifest, move, term):
     def paired(row):
         person, name = (n := int(row["id"])) // 8 * 4 + n % 4, row["id"]
