@@ -1,4 +1,4 @@
-"""CHAT transcripts: the words as spoken, without headers or transcribers' codes."""
+"""Reads TalkBank's CHAT transcripts as the words were spoken, without headers or transcribers' codes."""
 
 import re
 import unicodedata
@@ -29,10 +29,18 @@ class Person:
 
 
 def is_chat(text: str) -> bool:
+    """Tell whether ``text`` has a CHAT header or a CHAT utterance, whatever its file is called."""
     return bool(re.search(r"^[ \t]*(@(UTF8|Begin|ID:|Participants:)|\*[A-Z]\w*:\s)", text, re.MULTILINE))
 
 
 def read_person(text: str, path: Path, code: str | None) -> Person:
+    """Read the participant's group, score, age and sex from a CHAT file's headers.
+
+    Args:
+        text: The file's text.
+        path: The file, for error messages.
+        code: The participant's code. With None, it is PAR, or the one speaker who has the participant's role.
+    """
     chat = _parsed(text, path)
     code = _participant(chat, path, code)
     for one in chat.participants():
@@ -42,6 +50,14 @@ def read_person(text: str, path: Path, code: str | None) -> Person:
 
 
 def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
+    """Read each utterance of a CHAT file as a turn, with its time marks.
+
+    Args:
+        text: The file's text.
+        path: The file, for error messages.
+        code: The participant's code, or several joined by commas if it differs between files. With None, it is PAR,
+            or the one speaker who has the participant's role.
+    """
     chat = _parsed(text, path)
     lines = [line for line, tier in _tiers(text).items() if tier.startswith("*")]
     utterances = [utterance for utterance in chat.utterances() if utterance.participant]
@@ -60,7 +76,7 @@ def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
 
 
 def _tiers(text: str) -> dict[int, str]:
-    """Each header and tier in one piece, by its first line. Editors wrap lines, indent them and turn tabs to spaces."""
+    """Return each header and tier in one piece, by its first line, however an editor has wrapped or indented it."""
     tiers: dict[int, list[str]] = {}
     parts: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -85,9 +101,11 @@ def _participant(chat: pylangacq.CHAT, path: Path, code: str | None) -> str:
     roles = {one.code.upper(): one.role.casefold() for one in chat.participants()}
     codes = {*roles, *(utterance.participant.upper() for utterance in chat.utterances() if utterance.participant)}
     by_role = [one for one, role in roles.items() if role in ("participant", "patient", "subject")]
-    wanted = (code or "PAR").upper()
-    if wanted in codes:
-        return wanted
+    wanted = codes & {name.strip().upper() for name in (code or "PAR").split(",")}
+    if len(wanted) > 1:
+        raise InputError(f"{path}: data.participant names more than one of the speakers in this file")
+    if wanted:
+        return wanted.pop()
     if code is None and len(by_role) == 1:
         return by_role[0]
     cause = f"no speaker is called {code}" if code else "cannot tell who the participant is"

@@ -77,7 +77,7 @@ def test_the_participant_can_be_named(tmp_path):
     assert said(numbered, "Speaker 2") == "A dog."
 
 
-@pytest.mark.parametrize("content", ["SPEAKER_00: Hello.", "I: Begin.\nP: A dog.", "Diagnosis: AD\nPat: A dog."])
+@pytest.mark.parametrize("content", ["SPEAKER_00: Hello.", "I: Begin.\nP: A dog.", "Anna: Hi\nPat: A dog."])
 def test_unknown_tags_are_not_taken_for_speech(tmp_path, content):
     with pytest.raises(InputError, match="data.participant"):
         said(write(tmp_path / "a.txt", content))

@@ -1,0 +1,181 @@
+"""Finds the tags that say who speaks in a plain-text transcript.
+
+A name before a colon is a tag unless it reads as speech. The other styles, such as ``[Anna] hello`` and ``Q. hello``,
+could each be speech on one line, so they count only where the file as a whole shows that it uses them.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from experiments.corpus.formats.plain.lines import STAMP, Line, is_certain
+from experiments.corpus.formats.plain.wording import EVENTS, SPOKEN, header_terms, is_name, is_unmistakable, role
+from experiments.corpus.formats.tables import key
+
+REMARK = (
+    r"\([^()]{0,2000}\)|\[[^\[\]]{0,2000}\]|\{[^{}]{0,2000}\}|（[^（）]{0,2000}）|【[^【】]{0,2000}】|<[^<>\n]{0,40}>"
+)
+WRAPPED = 40  # A line of this many characters may have been broken by an editor in the middle of a sentence.
+
+_WORD = r"""(?![-_#])[^\s:：,;!?()\[\]<>{}*|="。，？！【】（）]{1,40}?"""
+_NAME = rf"(?P<name>{_WORD}(?:,? #?{_WORD}){{0,3}}?)"
+_START = rf'^[-*_#>•"\s]{{0,12}}(?:(?:{STAMP}|\d+[.)]?)[-|\s]+)?[*_]{{0,2}}'
+_TIME = rf"(?P<time>[-,|@\s]{{0,9}}[\[(]?{STAMP}[\])]?)"
+_BRACKETED = rf"[\[(<【（]\s*(?:{STAMP}[-\s]+)?{_NAME}(?:[-,\s]+{STAMP})?:?\s*[\])>】）]"
+_COLON = rf"[*_]*(?:\s*(?:{REMARK}))?{_TIME}?[*_]*\s*(?:：|:(?!//)(?!(?<=\d:)\d))[*_]*"
+COLON_STYLES = [re.compile(_START + name + _COLON) for name in (_BRACKETED, _NAME)]
+OTHER_STYLES = {
+    "timed": re.compile(rf"{_START}{_NAME}[*_]*(?=[-,|@\s\[(]){_TIME}[*_]*(?:\s*-+\s|\s|$)"),
+    "bracketed": re.compile(rf"{_START}{_BRACKETED}{_TIME}?"),
+    "alone": re.compile(rf"{_START}{_NAME}[*_]*$"),
+    "marked": re.compile(rf"{_START}{_NAME}[*_]*(?P<mark>\s+-+(?=\s|$)|-+\s|[.,]\s|\s*[>;)=|]|\s*\t|\s\s+|\*\*\s)"),
+    "spaced": re.compile(rf"{_START}(?P<name>{_WORD}(?: \d\d?)?)\s"),
+}
+_LETTERS = r"[\w\u0300-\u036f\u0900-\u0eff]{1,30}"  # Vowel signs are not word characters to ``re``.
+_INLINE = re.compile(rf"{REMARK}|(?<!\w)(?P<name>(?:{_LETTERS}\.? )?{_LETTERS})[ \t]*(?:(?<!\d):|:(?!\d)|：)")
+_ALWAYS_INLINE = ("Pat", "Oth", "PAR", "INV", "Participant", "Interviewer", "Investigator", "Examiner")
+
+
+def find_tags(lines: list[Line], named: Collection[str]) -> None:
+    """Move the tag that starts each line from its ``text`` to its ``speaker``.
+
+    Args:
+        lines: The transcript's lines, which are changed in place.
+        named: The keys of the tags that ``data.participant`` gives.
+    """
+    found = [next(filter(None, (style.match(line.text) for style in COLON_STYLES)), None) for line in lines]
+    counts = Counter(key(match["name"]) for match in found if match)
+    for at, (line, match) in enumerate(zip(lines, found, strict=True)):
+        if match and line.speaker is None:
+            wrapped = at > 0 and not line.gap and _runs_on(lines[at - 1].text)
+            if key(match["name"]) in named or _is_tag(match, counts[key(match["name"])] > 1, wrapped):
+                _take(line, match)
+    for style, pattern in OTHER_STYLES.items():
+        groups = defaultdict(list)
+        for at, line in enumerate(lines):
+            if line.speaker is None and (match := pattern.match(line.text)) and _may_be_tag(match["name"], named):
+                groups[match.groupdict().get("mark", "").strip()].append((at, match))
+        for group in groups.values():
+            for at, match in _confirmed(style, group, lines, named):
+                _take(lines[at], match)
+
+
+def split_at_inner_tags(lines: list[Line], named: Collection[str]) -> list[Line]:
+    """Return the lines, split wherever a tag and a colon start a new turn in the middle of one.
+
+    Args:
+        lines: The transcript's lines, whose leading tags have been found.
+        named: The keys of the tags that ``data.participant`` gives.
+    """
+    tags = {line.speaker for line in lines if line.speaker}
+    result = []
+    for line in lines:
+        text, start = line.text, 0
+        for match in _INLINE.finditer(text):
+            words = (match["name"] or "").split()
+            for name in dict.fromkeys((" ".join(words), *words[-1:])) if words else ():
+                begin = match.end("name") - len(name)
+                if _starts_turn(name, text[max(start, begin - 12) : begin], tags, named):
+                    result.append(replace(line, text=text[start:begin]))
+                    line, start = replace(line, speaker=name, gap=False), match.end()
+                    break
+        result.append(replace(line, text=text[start:]))
+    return result
+
+
+def _take(line: Line, match: re.Match[str]) -> None:
+    line.speaker, line.text = match["name"].strip("_. "), line.text[match.end() :].strip()
+
+
+def _runs_on(text: str) -> bool:
+    return len(text) >= WRAPPED and text[-1] not in ".?!"
+
+
+def _is_tag(match: re.Match[str], repeated: bool, wrapped: bool) -> bool:
+    """Tell whether what stands before a line's first colon is a tag or a header's field, rather than speech."""
+    name, rest = match["name"], match.string[match.end() :]
+    if wrapped and name.islower() and not repeated:
+        return bool(role(name) == "participant" or is_unmistakable(name))
+    if role(name) or is_unmistakable(name) or re.fullmatch(r"[A-Z]\d*", name):
+        return True
+    if name.islower() and rest[:1].isalpha() and match[0].endswith(":") and not repeated:
+        return False  # A colon within a word marks a drawn-out sound.
+    if re.fullmatch(r"[a-z]\d*", name) or header_terms(name):
+        return True
+    if SPOKEN.search(name) and not any(role(word) for word in name.split()[1:2] if word.istitle()):
+        return False
+    return is_name(name.title() if repeated or " " not in name else name) or any(map(role, name.split()))
+
+
+def _may_be_tag(name: str, named: Collection[str]) -> bool:
+    if key(name) in named or role(name) or is_unmistakable(name):
+        return True
+    return is_name(name) and name[0].isalpha() and name[-1] != "." and not (EVENTS.search(name) or header_terms(name))
+
+
+def _confirmed(
+    style: str, group: list[tuple[int, re.Match[str]]], lines: list[Line], named: Collection[str]
+) -> list[tuple[int, re.Match[str]]]:
+    """Return those of one style's candidates that are tags, judging by how the whole file uses the style."""
+    if style == "timed":  # A name and a time stand alone, or start lines that have no other timestamps.
+        group = [one for one in group if role(one[1]["name"]) or not _ends_like_its_neighbours(one[0], lines)]
+    places = {at for at, _ in group}
+    counts = Counter(match["name"] for _, match in group)
+    roles = {name for name in counts if role(name) or is_unmistakable(name) or key(name) in named}
+    both_sides = {role(name) for name in roles if not name.islower() or style != "alone"} >= {"participant", "other"}
+    sure = any(is_unmistakable(name) or key(name) in named and len(name) > 1 and not role(name) for name in roles)
+    recurring = len(counts) > 1 and max(counts.values()) > 1
+    if style == "timed":
+        return group if roles or any(is_certain(match["time"]) for _, match in group) else []
+    if style == "spaced":
+        capitals = {name for name in roles if not name.islower() and len(name) > 1}
+        numbered = sum(is_unmistakable(name) and name[-1].isdigit() for name in capitals) > 1
+        paired = {role(name) for name in capitals} >= {"participant", "other"} and 2 * len(group) >= len(lines)
+        return [one for one in group if one[1]["name"] in capitals] if paired or numbered else []
+    if style == "alone":
+        heading = [(at, match) for at, match in group if at + 1 < len(lines) and lines[at + 1].speaker is None]
+        apart = [(at, match) for at, match in heading if at + 1 not in places]
+        timed = [(at, match) for at, match in apart if lines[at].timed and not lines[at + 1].timed]
+        regular = len(apart) == len(group) and 4 * len(group) >= len(lines) and min(places) < 3
+        sentences = any(len(lines[at + 1].text.split()) > 3 for at, _ in apart)
+        if sure or len(timed) > 1 or sentences and (both_sides or recurring and regular):
+            labelled = {match["name"] for _, match in apart if counts[match["name"]] > 1}
+            return [one for one in heading if one in timed or one[1]["name"] in roles or one in apart and (
+                one[1]["name"] in labelled or regular
+            )]  # fmt: skip
+        return []
+    elsewhere = {line.speaker for line in lines if line.speaker and len(line.speaker) > 1}
+    letters = sum(bool(re.fullmatch(r"[A-Z]\d*", name)) for name in counts) > 1
+    everywhere = len(counts) == 2 and len(group) == len(lines)
+    if "," in (group[0][1].groupdict().get("mark") or ""):  # People are addressed so: "Doctor, I forget."
+        return group if (both_sides or sure) and len(group) == len(lines) > 1 else []
+    if sure or both_sides or everywhere or (letters or recurring) and 2 * len(group) >= len(lines):
+        return group
+    return [one for one in group if one[1]["name"] in elsewhere or style == "bracketed" and one[1]["name"] in roles]
+
+
+def _ends_like_its_neighbours(at: int, lines: list[Line]) -> bool:
+    """Tell whether a line and the next both end in a time, as where every utterance is followed by its own."""
+    return all(re.search(rf"{STAMP}\W*$", line.text) for line in lines[at : at + 2])
+
+
+def _starts_turn(name: str, before: str, tags: set[str], named: Collection[str]) -> bool:
+    """Tell whether a name and a colon in the middle of a line are a tag, given the text just before them."""
+    if name in _ALWAYS_INLINE:
+        return True
+    if name.isdigit():
+        return False
+    if (
+        "." in name
+        and name not in tags
+        or re.search(r"\b(?:the|an?|my|his|her|our|your|el|la|le|der|die)\s+$", before, re.IGNORECASE)
+    ):
+        return False
+    sentence_start = bool(re.search(r"[.?!。？！)\]]\s*$|\t\s*$|\s\s$", before))
+    if name in tags or is_unmistakable(name) or key(name) in named and len(name) > 1:
+        return True
+    if role(name):
+        return sentence_start and not name.islower() or any(tag.islower() == name.islower() for tag in tags)
+    strangers = any(role(tag) is None for tag in tags)
+    return strangers and is_name(name) and (sentence_start or len(name) == 1)
