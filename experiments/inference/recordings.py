@@ -1,7 +1,6 @@
-"""New recordings, prepared as a model's training recordings were."""
+"""Prepares new recordings in the way that a model's training recordings were prepared."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,20 +12,18 @@ from experiments.config.data import DataOptions
 from experiments.config.settings import Settings, data_changes
 from experiments.console import progress, say
 from experiments.corpus.formats import audio, transcripts
-from experiments.corpus.formats.audio import waveform
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.loading import examine
 from experiments.corpus.recording import Recording, Row
 from experiments.corpus.sources import list_corpus
-from experiments.features import cache
 from experiments.runs.model_folder import ModelFolder
-from experiments.transcription.speech import transcribe
 from search_spaces.errors import InputError
 
 RECOGNISER = "openai/whisper-small"
 
 
 def is_one_recording(path: Path) -> bool:
+    """Tell whether ``path`` is an audio file or a transcript, rather than a corpus."""
     return path.suffix.lower() in audio.SUFFIXES + transcripts.SUFFIXES and not path.is_dir()
 
 
@@ -40,13 +37,28 @@ def prepared(
     recogniser: str | None = None,
     changes: Mapping[str, Any] | None = None,
 ) -> list[Recording]:
-    """``path`` is one recording or a corpus, and ``changes`` are the data.* settings that it needs."""
+    """Read the recordings that a model is to predict, and transcribe those that lack a transcript that it needs.
+
+    Args:
+        model: The trained model.
+        path: One audio file, one transcript, or a corpus.
+        device: Where a speech recogniser runs.
+        transcript: The transcript of the one audio file.
+        segmentation: A table of who speaks when in the one audio file.
+        recogniser: The speech recogniser, in place of the one that transcribed the training corpus.
+        changes: The data.* settings that the recordings need.
+
+    Raises:
+        InputError: If a recording cannot be read, or an option cannot be obeyed.
+    """
     inputs, architecture = model.card.inputs, model.settings.architecture
     options = Settings().changed(data_changes(changes or {}), "options").data
     if inputs.audio and "data.audio" in (changes or {}) and options.audio != inputs.audio:
         raise InputError(f"the model was trained with data.audio={inputs.audio}, and must be used with it")
     if idle := options.changed("test_fraction", "split_seed"):
         raise InputError(f"data.{idle[0]} does not apply to predicting, which makes no split")
+    if "data.duplicates" in (changes or {}) and options.duplicates != "bytes":
+        raise InputError("data.duplicates does not apply to predicting, which has no split for copies to cross")
     if recogniser and not architecture.text:
         raise InputError("--recogniser has no effect, because this model reads no text")
     listing = _listing(path, options, transcript, segmentation)
@@ -64,10 +76,26 @@ def prepared(
     if mute := [row.id for row in listing.rows if row.audio is None and (architecture.speech or row.id in unwritten)]:
         raise InputError(f"{listing.source}: the model needs audio, and there is none for {some(mute)}")
     hears, reads = bool(architecture.speech or unwritten), bool(architecture.text)
-    recordings = list(examine(listing, options, audio=hears, text=reads, labels=False, every=False).recordings)
+    if recogniser and not unwritten:
+        raise InputError("--recogniser has no effect, because every recording has a transcript")
+    if segmentation and not hears:
+        raise InputError("--segmentation has no effect, because this model reads the transcript and hears no audio")
+    if segmentation and options.audio == "whole":
+        raise InputError(
+            "--segmentation cannot be used: the model was trained on whole recordings, with any interviewer in them, "
+            "and must hear new ones whole. Leave it out, or train on a corpus with time marks."
+        )
+    corpus = examine(listing, options, audio=hears, text=reads, labels=False, every=False)
     listing.refuse()
-    for note in dict.fromkeys(listing.notes):
+    recordings = list(corpus.recordings)
+    for note in dict.fromkeys((*listing.notes, *listing.warnings)):
         say(note)
+    if segmentation and recordings[0].interviewer is None:
+        raise InputError(f"{segmentation}: it has no time marks that leave the participant anything to be heard")
+    if hears and options.audio == "whole" and any(one.interviewer for one in recordings):
+        say("The model was trained on whole recordings, so the time marks are not used to cut the interviewer out.")
+    if transcript and not reads and (segmentation or options.audio == "whole" or recordings[0].interviewer is None):
+        say("The transcript plays no part in the result: this model reads no text, and takes no time marks from it.")
     if hears and options.audio == "participant" and any(one.interviewer for one in recordings):
         raise InputError(
             f"{model.path} does not record whether the interviewer was cut out, and its corpus is not at hand. "
@@ -77,11 +105,12 @@ def prepared(
 
 
 def _listing(path: Path, options: DataOptions, transcript: Path | None, segmentation: Path | None) -> Listing:
+    """List a corpus, or make a listing of one recording and the files that go with it."""
     if not is_one_recording(path):
         if transcript or segmentation:
             raise InputError(f"--transcript and --segmentation go with one audio file, which {path} is not")
         return list_corpus(path, options)
-    if idle := options.changed("task", "cases", "controls", "exclude", "labels", "media", "transcripts"):
+    if idle := options.changed("task", "cases", "controls", "exclude", "speaker", "labels", "media", "transcripts"):
         raise InputError(f"data.{idle[0]} does not apply to one recording")
     if written := path.suffix.lower() in transcripts.SUFFIXES:
         if transcript:
@@ -95,6 +124,7 @@ def _listing(path: Path, options: DataOptions, transcript: Path | None, segmenta
 
 
 def _names_speakers(transcript: Path | None, participant: str | None) -> bool:
+    """Tell whether a transcript tags its speakers, so that the training's ``data.participant`` applies to it."""
     if transcript is None or participant is None:
         return False
     try:
@@ -106,7 +136,10 @@ def _names_speakers(transcript: Path | None, participant: str | None) -> bool:
 def _transcribed(
     recordings: list[Recording], unwritten: set[str], model: ModelFolder, name: str | None, device: torch.device
 ) -> list[Recording]:
-    from experiments.transcription.recognisers import recogniser
+    """Give the recordings whose ids are in ``unwritten`` the text that ``transcribe`` would write for them."""
+    from experiments.transcription.languages import spelt
+    from experiments.transcription.recognisers import Whisper, recogniser
+    from experiments.transcription.transcriber import Transcriber
 
     inputs = model.card.inputs
     name = name or inputs.recogniser or RECOGNISER
@@ -115,13 +148,20 @@ def _transcribed(
         say("The model was trained on manual transcripts. A recogniser drops fillers and errs, so expect less of it.")
     elif name != inputs.recogniser:
         say(f"The model was trained on the transcripts of {inputs.recogniser or 'another recogniser'}.")
-    language = inputs.language if name == inputs.recogniser else None
-    recognise, texts = recogniser(name, language, device, "--recogniser"), {}
-    with progress("Transcribing", len(unwritten)) as advance, tempfile.TemporaryDirectory(dir=cache.root()) as folder:
-        for one in (one for one in recordings if one.id in unwritten):
-            if not (heard := transcribe(waveform(one), recognise)):
+    recognise, languages = recogniser(name, None, device, "--recogniser"), []
+    if isinstance(recognise, Whisper):
+        languages = recognise.codes(inputs.language, "--recogniser") or recognise.languages
+    transcriber, texts = Transcriber(recognise, languages), {}
+    transcriber.detect(waiting := [one for one in recordings if one.id in unwritten])
+    if transcriber.languages:
+        source = "as detected" if transcriber.detected else "as in training" if inputs.language else "its only language"
+        say(f"Whisper writes {spelt(transcriber.languages)}, {source}.")
+    with progress("Transcribing", len(waiting)) as advance:
+        for one in waiting:
+            texts[one.id] = transcriber(one)
+            if transcriber.foreign:
+                raise InputError(transcriber.mixture())
+            if not texts[one.id]:
                 raise InputError(f"{one.audio}: {name} heard no words. Give a transcript.")
-            (file := Path(folder, "heard.txt")).write_text(f"{heard}\n", encoding="utf-8")
-            texts[one.id] = transcripts.joined(transcripts.read_transcript(file), participant=True)
             advance(1)
     return [replace(one, text=texts.get(one.id, one.text)) for one in recordings]

@@ -1,48 +1,88 @@
-"""Whisper and CTC models, each as a function from up to 30 s of audio to timed words."""
+"""The speech recognisers: Whisper and CTC models. Each turns up to 30 s of audio into timed words."""
 
 import re
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 
+from experiments.config.data import names
 from experiments.corpus.recording import SAMPLE_RATE
 from experiments.transcription.speech import Word
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
 
 OPTION = "--model"
-TOKENS_PER_SECOND = 14  # beyond any speech: it stops Whisper when it falls into a loop
+TOKENS_PER_SECOND = 14  # No speech is this fast. The limit stops Whisper when it falls into a loop
+FIT_TOKENS = 40  # Enough to tell whether Whisper can write the speech in a language.
 
 
 class Whisper:
-    def __init__(self, name: str, language: str | None, device: torch.device) -> None:
-        from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+    """A Whisper model.
 
+    Args:
+        name: The model's name on the hub, or its folder.
+        language: The language of the speech, as a code or an English name, or several joined by commas. With None,
+            ``languages`` stays empty until the language has been detected.
+        device: Where the model runs.
+    """
+
+    def __init__(self, name: str, language: str | None, device: torch.device) -> None:
+        self.name = name
         self.processor = pretrained.load("AutoProcessor", name, OPTION)
         self.model = pretrained.load("AutoModelForSpeechSeq2Seq", name, OPTION, dtype="float32").to(device)
         config, generation = self.model.config, self.model.generation_config
         if not getattr(generation, "alignment_heads", None):  # OpenAI's default: all heads of the upper layers
             layers, heads = range(config.decoder_layers // 2, config.decoder_layers), config.decoder_attention_heads
             generation.alignment_heads = [[layer, head] for layer in layers for head in range(heads)]
-        multilingual = getattr(generation, "is_multilingual", False)
-        known = [token.strip("<|>") for token in generation.lang_to_id] if multilingual else ["en"]
-        code = TO_LANGUAGE_CODE.get(language.lower(), language.lower()) if language else None
-        if code and code not in known:
-            raise InputError(f"--language: {name} does not know '{language}'. Choose from: {', '.join(sorted(known))}.")
-        self.settings: dict[str, Any] = {"task": "transcribe", "language": code} if multilingual else {}
+        self.multilingual = bool(getattr(generation, "is_multilingual", False))
+        self.known = [token.strip("<|>") for token in generation.lang_to_id] if self.multilingual else ["en"]
+        self.languages = self.codes(language if self.multilingual else language or "en")
+
+    def codes(self, language: str | None, option: str = "--language") -> list[str]:
+        """Return the sorted codes of the languages in ``language``. A refusal of one names ``option``."""
+        from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+        codes = {name: TO_LANGUAGE_CODE.get(name.lower(), name.lower()) for name in names(language)}
+        if unknown := [name for name, code in codes.items() if code not in self.known]:
+            choices = ", ".join(sorted(self.known))
+            raise InputError(f"{option}: {self.name} does not know '{unknown[0]}'. Choose from: {choices}.")
+        return sorted(set(codes.values()))
 
     @torch.inference_mode()
-    def __call__(self, samples: np.ndarray) -> list[Word]:
+    def identify(self, samples: np.ndarray) -> np.ndarray:
+        """Return the probability that ``samples`` are spoken in each of the ``known`` languages."""
+        generation, device = self.model.generation_config, self.model.device
+        start = torch.tensor([[generation.decoder_start_token_id]], device=device)
+        logits = self.model(self._features(samples), decoder_input_ids=start, use_cache=False).logits[0, -1]
+        return logits[list(generation.lang_to_id.values())].softmax(0).cpu().numpy()
+
+    @torch.inference_mode()
+    def fit(self, samples: np.ndarray, language: str) -> float:
+        """Return the mean log-probability of the first tokens when ``samples`` are written in ``language``."""
+        result = self.model.generate(
+            self._features(samples), task="transcribe", language=language, max_new_tokens=FIT_TOKENS, num_beams=1,
+            no_repeat_ngram_size=3, return_dict_in_generate=True, output_scores=True, return_timestamps=False,
+            force_unique_generate_call=True,
+        )  # fmt: skip
+        return float(torch.stack(result.scores).log_softmax(-1).amax(-1).mean())
+
+    def _features(self, samples: np.ndarray) -> torch.Tensor:
+        inputs = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        return inputs.input_features.to(self.model.device)
+
+    @torch.inference_mode()
+    def __call__(self, samples: np.ndarray, language: str | None = None) -> list[Word]:
+        """Return the words in ``samples``, written in ``language`` or else in the first of ``languages``."""
+        settings = {"task": "transcribe", "language": language or self.languages[0]} if self.multilingual else {}
         inputs = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True)
         most = min(10 + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE, self.model.config.max_target_positions - 8)
         generate = partial(
-            self.model.generate, **inputs.to(self.model.device), **self.settings, max_new_tokens=most, num_beams=1,
+            self.model.generate, **inputs.to(self.model.device), **settings, max_new_tokens=most, num_beams=1,
             return_token_timestamps=True, return_timestamps=False, force_unique_generate_call=True,
         )  # fmt: skip
         result = generate()
-        if result["sequences"].shape[1] >= most:  # a loop. Only then are repeats barred, since real ones are evidence.
+        if result["sequences"].shape[1] >= most:  # Repeats are barred only after a loop: real ones are evidence.
             result = generate(no_repeat_ngram_size=3)
         tokenizer, words, pending, start = self.processor.tokenizer, list[Word](), list[int](), 0.0
         for token, end in zip(result["sequences"][0].tolist(), result["token_timestamps"][0].tolist(), strict=True):
@@ -63,6 +103,14 @@ class Whisper:
 
 
 class Ctc:
+    """A model with a CTC head, such as wav2vec 2.0, which writes the one language that it was trained on.
+
+    Args:
+        name: The model's name on the hub, or its folder.
+        language: Must be None, since the language cannot be chosen.
+        device: Where the model runs.
+    """
+
     def __init__(self, name: str, language: str | None, device: torch.device) -> None:
         if language:
             raise InputError(f"--language applies to Whisper. {name} transcribes the language that it was trained on.")
@@ -72,6 +120,7 @@ class Ctc:
 
     @torch.inference_mode()
     def __call__(self, samples: np.ndarray) -> list[Word]:
+        """Return the words in ``samples``."""
         inputs = self.extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(self.model.device)
         ids = self.model(**inputs).logits[0].argmax(-1).tolist()
         step = len(samples) / SAMPLE_RATE / len(ids)
@@ -83,6 +132,14 @@ class Ctc:
 
 
 def recogniser(name: str, language: str | None, device: torch.device, option: str = OPTION) -> Whisper | Ctc:
+    """Load a speech recogniser of either kind.
+
+    Args:
+        name: The model's name on the hub, or its folder.
+        language: The language or languages that Whisper is to write, if they are known.
+        device: Where the model runs.
+        option: The command-line option that names the model, for error messages.
+    """
     config = pretrained.config(name, option)
     if config.model_type == "whisper":
         return Whisper(name, language, device)

@@ -248,7 +248,9 @@ def transcribe(
     model: Annotated[
         str, Option("--model", "--speech-model", help="A Whisper or wav2vec 2.0 CTC model.")
     ] = "openai/whisper-small",
-    language: Annotated[str | None, Option(help="Whisper's language, such as en. Without it, detected.")] = None,
+    language: Annotated[
+        str | None, Option(help="Whisper's language, such as en, or several, as en,zh. Without it, one is detected.")
+    ] = None,
     set_: Set = None,
     device: Device = "auto",
 ) -> None:
@@ -256,9 +258,10 @@ def transcribe(
     if path and data:
         raise InputError("name the corpus once: as PATH or with --data")
     options = data_settings_of({"set_": set_}).data
+    from nas.cli.transcribe import show
     from nas.workflows.transcribe import run
 
-    run(path or data, options, out=out, model=model, language=language, device=device)
+    show(run(path or data, options, out=out, model=model, language=language, device=device))
 
 
 @app.command()

@@ -102,7 +102,8 @@ def test_the_interviewer_is_cut_out_as_in_training(command, trained, audio):
     assert "was trained with" in command(*words, "--set", f"data.audio={other}", status=2).err
 
 
-def test_missing_text_is_transcribed_as_transcribe_would(command, trained, tiny_manifest, ctc):
+def test_missing_text_is_transcribed_as_transcribe_would(command, trained, tiny_manifest, ctc, monkeypatch):
+    monkeypatch.setattr("experiments.transcription.voice.voiced", lambda samples: [(0, len(samples))])  # of tones
     trained({"modalities": "text"})
     words = "predict", "run", tiny_manifest.with_name("021.wav"), "--json"
     assert "trained on manual transcripts" in command(*words, "--recogniser", ctc).err

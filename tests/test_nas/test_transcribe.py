@@ -9,18 +9,20 @@ from experiments.corpus.make_demo import synthesise
 from experiments.transcription.recognisers import Whisper
 from experiments.transcription.speech import Word, transcribe
 from experiments.transcription.wer import word_errors, words
+from nas.cli.transcribe import show
 from nas.workflows import transcribe as command
 from search_spaces.errors import InputError
-from tests.test_experiments.corpus.samples import RATE, edit, fields, load, small_corpus, write, write_audio
+from tests.test_experiments.corpus.samples import RATE, edit, fields, load, write, write_audio
+from tests.voices import spoken_corpus
 
 
 @pytest.fixture
 def run(tmp_path, ctc):
-    manifest = small_corpus(tmp_path / "study")
+    manifest = spoken_corpus(tmp_path / "study")
 
     def run(**arguments):
         usual = {"out": tmp_path / "out", "model": ctc, "language": None, "device": "cpu"}
-        command.run(manifest, DataOptions(), **usual | arguments)
+        show(command.run(manifest, DataOptions(), **usual | arguments))
         return load(tmp_path / "out")
 
     return run
@@ -81,18 +83,23 @@ def hear_beeps(samples):
     return [Word("beep...", start, end) for start, end in spans]
 
 
-def test_pauses_are_measured_and_marked_as_in_chat():
+@pytest.fixture
+def any_sound_is_a_voice(monkeypatch):
+    monkeypatch.setattr("experiments.transcription.voice.voiced", lambda samples: [(0, len(samples))])
+
+
+def test_pauses_are_measured_and_marked_as_in_chat(any_sound_is_a_voice):
     samples = beeps(3, 0.5, 0.1, 0.5, 0.35, 0.5, 1, 0.5, 45, 0.5, 2)
     assert transcribe(samples, hear_beeps) == "beep beep - beep -- beep ... beep"
 
 
-def test_long_audio_is_covered_and_silence_is_never_heard():
+def test_long_audio_is_covered_and_silence_is_never_heard(any_sound_is_a_voice):
     assert transcribe(beeps(*[1, 4] * 20), hear_beeps) == " -- ".join(["beep"] * 20)
     assert words(transcribe(beeps(*[0.1, 0.9] * 100), hear_beeps)) == ["beep"] * 100
     assert transcribe(np.zeros(RATE, np.float32), lambda samples: [Word("thanks", 0, 1)]) == ""
 
 
-def test_a_recogniser_that_stops_early_is_given_the_rest_again():
+def test_a_recogniser_that_stops_early_is_given_the_rest_again(any_sound_is_a_voice):
     assert transcribe(beeps(*[1, 1.5] * 8), lambda samples: hear_beeps(samples)[:2]) == " -- ".join(["beep"] * 8)
 
 
