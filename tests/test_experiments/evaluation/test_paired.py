@@ -17,8 +17,9 @@ def systems(task="binary", speakers=40, levels=(0.85, 0.6), seeds=(3, 2), visits
 def test_the_p_value_of_accuracy_is_that_of_the_mid_p_mcnemar_test(wins, losses, monkeypatch):
     monkeypatch.setattr("experiments.evaluation.intervals.DRAWS", 100_000)
     right = np.array([[1, 0]] * wins + [[0, 1]] * losses + [[1, 1]] * 20)
-    rows = pd.DataFrame({"id": range(len(right)), "speaker": range(len(right)), "seed": 0, "label": 1})
-    a, b = (rows.assign(probability=column) for column in right.T)
+    ids = np.arange(len(right))
+    rows = pd.DataFrame({"id": ids, "speaker": ids, "seed": 0, "label": ids % 2})
+    a, b = (rows.assign(probability=1.0 * (column == rows.label)) for column in right.T)
     null, fewer = stats.binom(wins + losses, 0.5), min(wins, losses)
     expected = 2 * null.cdf(fewer) - null.pmf(fewer)
     assert paired(a, b, "binary", ["accuracy"])["accuracy"]["p"] == pytest.approx(expected, abs=0.003, rel=0.03)
