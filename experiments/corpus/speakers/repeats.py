@@ -19,6 +19,7 @@ from experiments.corpus.speakers.columns import PERSON_WORDS, column_term, fille
 from experiments.corpus.speakers.names import DATE, OCCASIONS, PLACES, chosen, is_occasion, parts, words
 
 MANY = 10  # so many values are not sites or tasks, however many recordings each has
+SEVERAL = 6  # the same for identifiers such as p01; no corpus of fewer people can be trained on
 YEARS_APART = 5  # one person's recordings lie closer than this on average
 MOST_PARTS = 8
 MOST_SHAPES = 5  # the orders of letters and digits that names have when people, not a program, chose them
@@ -165,9 +166,9 @@ def _repeats(groups: list[list[int]]) -> int:
     return sum(len(group) - 1 for group in groups)
 
 
-def _many_and_small(groups: list[list[int]]) -> bool:
+def _many_and_small(groups: list[list[int]], many: int = SEVERAL) -> bool:
     sizes = [len(group) for group in groups]
-    return len(sizes) > 1 and 1 < max(sizes) <= max(sum(sizes) / 3, 2) and len(sizes) >= min(max(sizes), MANY)
+    return len(sizes) > 1 and 1 < max(sizes) <= max(sum(sizes) / 3, 2) and len(sizes) >= min(max(sizes), many)
 
 
 def _like_people(groups: list[list[int]], rows: Sequence[Row], identifier: bool, lenient: bool = False) -> bool:
@@ -175,7 +176,7 @@ def _like_people(groups: list[list[int]], rows: Sequence[Row], identifier: bool,
 
     With ``lenient``, a few repeats may cross classes, since those who come back may be those who have declined.
     """
-    if not _many_and_small(groups):
+    if not _many_and_small(groups, SEVERAL if identifier else MANY):
         return False
     repeated = [group for group in groups if len(group) > 1]
     if identifier:

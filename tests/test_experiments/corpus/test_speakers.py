@@ -134,6 +134,12 @@ def test_what_people_share_does_not_stop_the_run(tmp_path, count):
     assert len(people(write(tmp_path / "manifest.csv", "\n".join(rows)))) == count
 
 
+def test_a_few_people_with_many_recordings_each_stop_the_run(tmp_path):
+    rows = [f"p{n}_{take:03},p{n}_{take:03}.wav,{n % 2}" for n in range(8) for take in range(20)]
+    path = write(tmp_path / "m.csv", "\n".join(["id,audio,label", *rows]))
+    assert list(map(len, people(path, speaker=offers(path)[0]))) == [20] * 8
+
+
 def test_person_columns_must_agree(tmp_path):
     assert people(table(tmp_path, "id,MRN,patient,audio,label", "r{row},7{n},{name},r{row}.wav,{group}")) == PAIRS
     path = table(tmp_path, "id,speaker,patient,audio,label", "r{row},r{row},{name},r{row}.wav,{group}")
