@@ -14,6 +14,7 @@ _FOOTER = re.compile(
     |(?:automatically\ |auto-?)?(?:generated|powered|created|exported)\ (?:by|with|using)\ (?-i:[A-Z]).{0,60}
     |(?:end|start|beginning)\ of\ (?:the\ )?(?:transcript\w*|recording|interview|audio|file|session|tape)\b[\W\d]*
     |(?:recording|transcript|audio|interview)\ (?:ends|ended|starts|begins)\W*|(?-i:END)\W*|confidential\W*
+    |thank\ you\ for\ (?:using|choosing)\ (?-i:[A-Z]).{0,60}
     |(?:transcribed\ |copyright\ |©|https?://|www\.).{0,150})""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -21,7 +22,8 @@ _TECHNICAL = re.compile(
     r"(?<![A-Za-z])(?:(?<![A-Z] )(?:AD|HC)(?! [A-Z]{2})|(?i:mci|mmse|moca|cdr|dx|probable ?ad|transcri(?:pt|be)\w*))"
     r"(?![A-Za-z])|https?://|www\.|©"
     r"|^(?i:diagnos\w+|(?:the )?(?:participant|interviewer|examiner|investigator)|subject"
-    r"|(?:the )?patient (?:is|was|has))\b\W+\w"
+    r"|(?:the )?patient (?:is|was|has)|(?:an? )?(?:recording of|\d+-year-old))(?: -+)? \w"
+    r"|(?i:patient|participant|subject|speaker) with (?i:dementia|alzheimer|mild|probable)"
 )
 _ILLNESS = re.compile(r"alzheimer|dementia|diagnos|control group|healthy control|cookie theft|诊断|痴呆", re.IGNORECASE)
 _DATE_OR_ID = re.compile(
@@ -74,6 +76,8 @@ def first_in_doubt(lines: list[Line], doubtful: set[int], whole: list[Line]) -> 
             return line
         if line is whole[0] and len(worded) > 1 and _is_title(line, worded[1:]):
             return line
+        if line is whole[-1] and line.gap and _DATE_OR_ID.search(text) and not SPOKEN.search(text):
+            return line
     return None
 
 
@@ -100,7 +104,8 @@ def _is_header_line(line: Line, edge: bool) -> bool:
     if "clinical" in terms or _DATE_OR_ID.search(line.text) and (edge or terms):
         return True
     counted = terms and re.search(r"\d", line.text) and (edge or re.match("page", line.text, re.IGNORECASE))
-    return bool(counted or edge and len(terms) > 1)
+    listed = len({word[0] for word in line.text.lower().split()}) == 1 < len(line.text.split())  # As in a fluency task.
+    return bool(counted or edge and len(terms) > 1 and not listed)
 
 
 def _header_block(lines: list[Line]) -> int:
@@ -138,9 +143,11 @@ def _is_title(first: Line, rest: list[Line]) -> bool:
     text, words = re.sub(REMARK, "", first.text).strip(), first.text.split()
     if not text or len(words) > 12 or text[-1] in ".?!,。？！" or PERSONAL.search(text) or first.timed:
         return False
-    if _DATE_OR_ID.search(text) or text.startswith("**"):
+    if _DATE_OR_ID.search(text) and not SPOKEN.search(text) or text.startswith("**"):
         return True
-    if max(len(line.text) for line in rest) < 16:  # These are the words of a fluency task, one on each line.
+    if not any(
+        re.search(r"\s\S+\s|[^\W\x00-\u0dff]{6}", line.text) for line in rest
+    ):  # These are the words of a fluency task, one on each line.
         return False
     capitals = [word[0].isupper() for word in words if len(word) > 3]
     if (
@@ -152,5 +159,5 @@ def _is_title(first: Line, rest: list[Line]) -> bool:
     ):
         return len(capitals) > 1 or not SPOKEN.search(text) and rest[0].gap
     alike = rest[0].text[0].isupper() and rest[0].text[-1] not in ".?!" and not SPOKEN.search(rest[0].text)
-    apart = rest[0].gap or header_terms(words[0]) or header_terms(words[-1])
+    apart = rest[0].gap or "a" not in words and (header_terms(words[0]) or header_terms(words[-1]))
     return bool(apart and not text[0].islower() and not SPOKEN.search(text) and not alike)

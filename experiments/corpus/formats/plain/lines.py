@@ -10,8 +10,8 @@ from experiments.corpus.formats.tables import key
 from search_spaces.errors import InputError
 
 TIME = r"(?<![\d:])\d{1,3}(?:(?::\d\d){1,3}|:\d\d?:\d\d?(?=\.\d))(?:[.,]\d{1,3}|-\d(?=#))?(?![\d:]\d)"
-_SECONDS = r"\d+\.\d+s?"
-_TO = r"\s*(?:-+>|-+|,|\s)\s*"
+_SECONDS = r"\d{1,6}\.\d{1,18}s?"
+_TO = r"\s*(?:-+>|-+|,|\s)\s*+"
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4},?[ T]"
 STAMP = rf"(?:(?:{_DATE})?#?{TIME}#?(?: ?[AP]M\b)?(?:{_TO}{TIME})?|{_SECONDS}{_TO}{_SECONDS})"
 _BRACKETED = rf"[\[(<（【]\s*(?:{STAMP}|{_SECONDS}(?<!s))\s*[\])>）】]"
@@ -49,7 +49,7 @@ def read_lines(text: str, path: Path) -> list[Line]:
     """Return the lines of ``text``, which was read from ``path``, without cues, columns and leading timestamps."""
     if _OTHER_FORMATS.match(text):
         raise InputError(f"{path}: this is RTF, JSON, XML or a TextGrid, not plain text. Export it as plain text.")
-    rows = text.split("\n")
+    rows = re.sub(r"([^\w\n])\1{40,}", lambda run: run[1] * 40, text).split("\n")  # Long runs slow the patterns down.
     lines = [Line(n + 1, row, n > 0 and not rows[n - 1].strip()) for n, row in enumerate(rows) if row.strip()]
     lines = _without_cues(lines)
     for line in lines:

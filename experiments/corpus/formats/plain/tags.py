@@ -14,7 +14,7 @@ from experiments.corpus.formats.plain.wording import EVENTS, SPOKEN, header_term
 from experiments.corpus.formats.tables import key
 
 REMARK = (
-    r"\([^()]{0,2000}\)|\[[^\[\]]{0,2000}\]|\{[^{}]{0,2000}\}|（[^（）]{0,2000}）|【[^【】]{0,2000}】|<[^<>\n]{0,40}>"
+    r"\([^()]{0,2000}\)|\[[^\[\]]{0,2000}\]|\{[^{}]{0,2000}\}|（[^（）]{0,2000}）|【[^【】]{0,2000}】|<[^<>\s]{1,40}>"
 )
 WRAPPED = 40  # A line of this many characters may have been broken by an editor in the middle of a sentence.
 
@@ -36,6 +36,8 @@ _LETTERS = r"[\w\u0300-\u036f\u0900-\u0eff]{1,30}"  # Vowel signs are not word c
 _INLINE = re.compile(rf"{REMARK}|(?<!\w)(?P<name>(?:{_LETTERS}\.? )?{_LETTERS})[ \t]*(?:(?<!\d):|:(?!\d)|：)")
 _ALWAYS_INLINE = ("Pat", "Oth", "PAR", "INV", "Participant", "Interviewer", "Investigator", "Examiner")
 
+Candidates = dict[int, re.Match[str]]  # The possible tags of one style, by the index of their line.
+
 
 def find_tags(lines: list[Line], named: Collection[str]) -> None:
     """Move the tag that starts each line from its ``text`` to its ``speaker``.
@@ -46,18 +48,19 @@ def find_tags(lines: list[Line], named: Collection[str]) -> None:
     """
     found = [next(filter(None, (style.match(line.text) for style in COLON_STYLES)), None) for line in lines]
     counts = Counter(key(match["name"]) for match in found if match)
+    tagged = any(_is_known(match["name"], named) for match in found if match)
     for at, (line, match) in enumerate(zip(lines, found, strict=True)):
         if match and line.speaker is None:
             wrapped = at > 0 and not line.gap and _runs_on(lines[at - 1].text)
-            if key(match["name"]) in named or _is_tag(match, counts[key(match["name"])] > 1, wrapped):
+            if key(match["name"]) in named or _is_tag(match, counts[key(match["name"])] > 1, wrapped, tagged):
                 _take(line, match)
     for style, pattern in OTHER_STYLES.items():
-        groups = defaultdict(list)
+        groups = defaultdict[str, Candidates](dict)
         for at, line in enumerate(lines):
             if line.speaker is None and (match := pattern.match(line.text)) and _may_be_tag(match["name"], named):
-                groups[match.groupdict().get("mark", "").strip()].append((at, match))
+                groups[match.groupdict().get("mark", "").strip()][at] = match
         for group in groups.values():
-            for at, match in _confirmed(style, group, lines, named):
+            for at, match in _confirmed(style, group, lines, named).items():
                 _take(lines[at], match)
 
 
@@ -92,12 +95,19 @@ def _runs_on(text: str) -> bool:
     return len(text) >= WRAPPED and text[-1] not in ".?!"
 
 
-def _is_tag(match: re.Match[str], repeated: bool, wrapped: bool) -> bool:
-    """Tell whether what stands before a line's first colon is a tag or a header's field, rather than speech."""
+def _is_tag(match: re.Match[str], repeated: bool, wrapped: bool, tagged: bool) -> bool:
+    """Tell whether what stands before a line's first colon is a tag or a header's field, rather than speech.
+
+    Args:
+        match: The start of the line, up to the colon.
+        repeated: Whether another line starts in the same way.
+        wrapped: Whether the line may continue a sentence that an editor broke.
+        tagged: Whether the file has tags that are certain, which makes one more likelier.
+    """
     name, rest = match["name"], match.string[match.end() :]
     if wrapped and name.islower() and not repeated:
         return bool(role(name) == "participant" or is_unmistakable(name))
-    if role(name) or is_unmistakable(name) or re.fullmatch(r"[A-Z]\d*", name):
+    if role(name) or is_unmistakable(name.removeprefix("the ")) or re.fullmatch(r"[A-Z]\d*|Me|You", name):
         return True
     if name.islower() and rest[:1].isalpha() and match[0].endswith(":") and not repeated:
         return False  # A colon within a word marks a drawn-out sound.
@@ -105,57 +115,96 @@ def _is_tag(match: re.Match[str], repeated: bool, wrapped: bool) -> bool:
         return True
     if SPOKEN.search(name) and not any(role(word) for word in name.split()[1:2] if word.istitle()):
         return False
-    return is_name(name.title() if repeated or " " not in name else name) or any(map(role, name.split()))
+    return is_name(name.title() if repeated or tagged and not wrapped or " " not in name else name) or any(
+        map(role, name.split())
+    )
 
 
 def _may_be_tag(name: str, named: Collection[str]) -> bool:
-    if key(name) in named or role(name) or is_unmistakable(name):
+    if _is_known(name, named):
         return True
     return is_name(name) and name[0].isalpha() and name[-1] != "." and not (EVENTS.search(name) or header_terms(name))
 
 
-def _confirmed(
-    style: str, group: list[tuple[int, re.Match[str]]], lines: list[Line], named: Collection[str]
-) -> list[tuple[int, re.Match[str]]]:
+def _confirmed(style: str, group: Candidates, lines: list[Line], named: Collection[str]) -> Candidates:
     """Return those of one style's candidates that are tags, judging by how the whole file uses the style."""
-    if style == "timed":  # A name and a time stand alone, or start lines that have no other timestamps.
-        group = [one for one in group if role(one[1]["name"]) or not _ends_like_its_neighbours(one[0], lines)]
-    places = {at for at, _ in group}
-    counts = Counter(match["name"] for _, match in group)
-    roles = {name for name in counts if role(name) or is_unmistakable(name) or key(name) in named}
-    both_sides = {role(name) for name in roles if not name.islower() or style != "alone"} >= {"participant", "other"}
-    sure = any(is_unmistakable(name) or key(name) in named and len(name) > 1 and not role(name) for name in roles)
-    recurring = len(counts) > 1 and max(counts.values()) > 1
+    roles = {name for match in group.values() if _is_known(name := match["name"], named)}
+    sure = any(is_unmistakable(name) or len(name) > 1 and not role(name) for name in roles)
     if style == "timed":
-        return group if roles or any(is_certain(match["time"]) for _, match in group) else []
+        return _confirmed_before_times(group, lines, roles)
     if style == "spaced":
-        capitals = {name for name in roles if not name.islower() and len(name) > 1}
-        numbered = sum(is_unmistakable(name) and name[-1].isdigit() for name in capitals) > 1
-        paired = {role(name) for name in capitals} >= {"participant", "other"} and 2 * len(group) >= len(lines)
-        return [one for one in group if one[1]["name"] in capitals] if paired or numbered else []
+        return _confirmed_before_spaces(group, lines, roles)
     if style == "alone":
-        heading = [(at, match) for at, match in group if at + 1 < len(lines) and lines[at + 1].speaker is None]
-        apart = [(at, match) for at, match in heading if at + 1 not in places]
-        timed = [(at, match) for at, match in apart if lines[at].timed and not lines[at + 1].timed]
-        regular = len(apart) == len(group) and 4 * len(group) >= len(lines) and min(places) < 3
-        sentences = any(len(lines[at + 1].text.split()) > 3 for at, _ in apart)
-        if sure or len(timed) > 1 or sentences and (both_sides or recurring and regular):
-            labelled = {match["name"] for _, match in apart if counts[match["name"]] > 1}
-            return [one for one in heading if one in timed or one[1]["name"] in roles or one in apart and (
-                one[1]["name"] in labelled or regular
-            )]  # fmt: skip
-        return []
-    elsewhere = {line.speaker for line in lines if line.speaker and len(line.speaker) > 1}
+        return _confirmed_headings(group, lines, roles, sure)
+    counts, mark = (
+        Counter(match["name"] for match in group.values()),
+        next(iter(group.values())).groupdict().get("mark"),
+    )
+    elsewhere = {line.speaker for line in lines if line.speaker and role(line.speaker)}
+    paired = _both_sides(roles) and not elsewhere
+    if "," in (mark or ""):  # People are addressed so: "Doctor, I forget."
+        return group if (paired or sure) and len(group) == len(lines) > 1 else {}
     letters = sum(bool(re.fullmatch(r"[A-Z]\d*", name)) for name in counts) > 1
-    everywhere = len(counts) == 2 and len(group) == len(lines)
-    if "," in (group[0][1].groupdict().get("mark") or ""):  # People are addressed so: "Doctor, I forget."
-        return group if (both_sides or sure) and len(group) == len(lines) > 1 else []
-    if sure or both_sides or everywhere or (letters or recurring) and 2 * len(group) >= len(lines):
+    regular = (letters or _recur(counts)) and 2 * len(group) >= len(lines) and not elsewhere
+    if sure or paired or regular or len(counts) == 2 and len(group) == len(lines):
         return group
-    return [one for one in group if one[1]["name"] in elsewhere or style == "bracketed" and one[1]["name"] in roles]
+    slips = roles if style == "bracketed" else set() if "." in (mark or "") else elsewhere
+    return {at: match for at, match in group.items() if match["name"] in slips}
 
 
-def _ends_like_its_neighbours(at: int, lines: list[Line]) -> bool:
+def _confirmed_before_times(group: Candidates, lines: list[Line], roles: set[str]) -> Candidates:
+    """Confirm tags such as ``Anna 0:03``, unless they are short utterances that, like the rest, end in their time."""
+    group = {at: match for at, match in group.items() if role(match["name"]) or not _ends_like_the_next(at, lines)}
+    return group if any(match["name"] in roles or is_certain(match["time"]) for match in group.values()) else {}
+
+
+def _confirmed_before_spaces(group: Candidates, lines: list[Line], roles: set[str]) -> Candidates:
+    """Confirm tags that only a space parts from the speech: roles on both sides, numbered speakers, or capitals."""
+    names = {name for name in roles if not name.islower() and len(name) > 1 and name[-1].isalnum()}
+    if sum(is_unmistakable(name) and name[-1].isdigit() for name in names) < 2:
+        if not _both_sides(names):
+            names = {
+                match["name"] for match in group.values() if match["name"].isupper() and not match.string.isupper()
+            }
+            names = {name for name in names if not SPOKEN.search(name.title()) or len(name) == 1}
+        used = [at for at, match in group.items() if match["name"] in names]
+        if len(names) < 2 or not names - {"I", "A"} or 3 * len(used) < 2 * len(lines):
+            return {}
+    return {at: match for at, match in group.items() if match["name"] in names}
+
+
+def _confirmed_headings(group: Candidates, lines: list[Line], roles: set[str], sure: bool) -> Candidates:
+    """Confirm tags on lines of their own, which the words of a fluency task resemble."""
+    headings = {at: match for at, match in group.items() if at + 1 < len(lines) and lines[at + 1].speaker is None}
+    apart = [at for at in headings if at + 1 not in group]
+    counts = Counter(group[at]["name"] for at in apart)
+    timed = {at for at in apart if lines[at].timed and not lines[at + 1].timed}
+    regular = len(apart) == len(group) and 4 * len(group) >= len(lines) and min(group) < 3
+    paragraphs = len(counts) > 1 and all((lines[at].gap or not at) and not lines[at + 1].gap for at in apart)
+    sentences = any(len(lines[at + 1].text.split()) > 2 for at in apart)
+    paired = _both_sides({name for name in roles if not name.islower()})
+    if not (sure or len(timed) > 1 or sentences and (paired or regular and (_recur(counts) or paragraphs))):
+        return {}
+    return {
+        at: match
+        for at, match in headings.items()
+        if regular or at in timed or match["name"] in roles or counts[match["name"]] > 1
+    }
+
+
+def _is_known(name: str, named: Collection[str]) -> bool:
+    return bool(key(name) in named or role(name) or is_unmistakable(name))
+
+
+def _both_sides(names: set[str]) -> bool:
+    return {role(name) for name in names} >= {"participant", "other"}
+
+
+def _recur(counts: Counter[str]) -> bool:
+    return len(counts) > 1 and max(counts.values()) > 1
+
+
+def _ends_like_the_next(at: int, lines: list[Line]) -> bool:
     """Tell whether a line and the next both end in a time, as where every utterance is followed by its own."""
     return all(re.search(rf"{STAMP}\W*$", line.text) for line in lines[at : at + 2])
 

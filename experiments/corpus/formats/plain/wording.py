@@ -39,7 +39,8 @@ SPOKEN = re.compile(
     r"(?i:^(?:the|an?|and|but|or|in|on|at|about|around|like|first|second|next|one|two|three)\b(?!-))"
     r"|(?<![\w'.-])(?:I(?= [a-z]|')|(?![A-Z]{2}\b)(?i:i(?= [a-z]|')|you|he|she|it|we|they|my|me|there|here|that"
     r"|this|these|what|is|are|was|were|says?|said|see|look|um+|uh+|er+m?|ah|oh|hm+|mm+|mhm|well|so|now|then"
-    r"|also|maybe|anyway|okay|ok|yes|yeah|no|sorry|thanks))(?![\w-])"
+    r"|also|maybe|anyway|okay|ok|yes|yeah|no|sorry|thanks|alright|actually|honestly|basically|finally"
+    r"|plus|because|wait|listen|(?-i:Right)|dit|dice|dijo|disse|diz|sagte?|zegt))(?![\w-])"
     r"|^[我你他她它这這那嗯呃啊]|.[说說问問是有]$"
 )
 PERSONAL = re.compile(r"\b(?:I|(?i:i'\w+|my|me|we|um+|uh+|erm?))\b|我")
@@ -56,12 +57,12 @@ FREE_FIELDS = r"notes?|comments?|remarks?|summary|keywords|impressions?|observat
 FIELDS = rf"""{FREE_FIELDS}|age|aged|sex|gender|date|time|birth|group|class|label|status|condition|cohort|score
     |education|name|code|number|study|site|location|visit|session|interview|recording|recorded|audio|file(?:name)?
     |duration|length|language|kind|transcriber|speakers|participants|attendees|page|part|test|subject|participant
-    |patient|speaker|case
+    |patient|speaker|case|handedness
     |controls?|healthy|normal|possible|mild|moderate|severe|cognitive(?:ly)?|impair(?:ed|ment)|vascular|disease
     |male|female|years?|old|baseline|cookie|theft|picture|description|semantic|phonemic|verbal|fluency|edad|sexo
     |fecha|grupo|nombre|âge|sexe|groupe|nom|alter|geschlecht|datum|gruppe|età|ηλικία|φύλο|возраст|пол
-    |姓名|年龄|年齡|年齢|性别|性別|编号|編號|日期|组别|組別|分组|对照组?|得分|岁|图片描述|看图说话"""
-_BETWEEN = r"the|of|with|and|for|type|no|[mf]|男|女|分|\w+(?:uary|ober|ember)|march|april|may|june|july|august"
+    |姓名|年龄|年齡|年齢|性别|性別|编号|編號|日期|组别|組別|分组|对照组?|得分|岁|图片描述|看图说话|任务|组|患者|被试"""
+_BETWEEN = r"the|of|right|with|and|for|type|no|[mf]|男|女|分|\w+(?:uary|ober|ember)|march|april|may|june|july|august"
 _TERM = re.compile(
     rf"(?:(?P<clinical>{CLINICAL})|(?P<field>{FIELDS})|{_BETWEEN})"
     r"(?:(?![^\W\d_])|(?<=[\u4e00-\u9fff])|(?=[\u4e00-\u9fff]))",
