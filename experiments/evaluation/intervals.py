@@ -63,6 +63,9 @@ def _studentised(outcomes: Outcomes, name: str, minus: Outcomes | None, tails: n
     # Never narrower than Student's interval at either end: a small sample's skew is itself noisy.
     student = stats.t.ppf(tails[1], len(values) - 1) / np.sqrt(len(values) - 1)
     lower, upper = _quantiles(pivots, tails)
+    if minus is not None:  # following a difference's skew gave over 6% of false alarms, so the longer side serves both
+        upper = np.maximum(upper, -lower)
+        lower = -upper
     ends = mean - np.array([np.maximum(upper, student), np.minimum(lower, -student)]) * values.std()
     if minus is not None:
         return ends
