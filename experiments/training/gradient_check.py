@@ -4,10 +4,11 @@ A faulty GPU operation seldom raises an error. It gives wrong gradients, and the
 """
 
 import copy
+import dataclasses
+import math
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from itertools import pairwise
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -18,15 +19,16 @@ from experiments.training.runtime import CPU, Runtime
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.errors import InputError
 
-ROWS = 4  # the most recordings in the step that is compared
+ROWS = 3  # the recordings in the step that is compared
 TOLERANCE = 0.05  # the error allowed in each parameter's gradient, as a share of that gradient's norm
-NEGLIGIBLE = 1e-6  # an error below this share of the whole gradient's norm is rounding
+NEGLIGIBLE = 1e-5  # a gradient far below this share of the largest one is mostly rounding
 ATTEMPTS = 3
-NUDGE = 1e-5  # the relative change to the weights between attempts, which is a little more than rounding
+NUDGE = 1e-6  # the relative change to the weights between attempts, which is a little more than rounding
 
 Loss = Callable[[Any, torch.device], Tensor]
-Gradients = dict[str, Tensor]
+Results = dict[str, Tensor]
 
+_GRADIENT = "the gradient of"
 _passed: list[set[Hashable]] = []  # the kinds of model that this process has checked
 
 
@@ -44,7 +46,7 @@ def check_trainer(trainer: Any) -> None:
 
     @cache
     def batch() -> Any:
-        return trainer.data.batch(trainer.train[: min(ROWS, trainer.training.batch_size)], trainer.training)
+        return trainer.data.batch(trainer.train[:ROWS], trainer.training)
 
     def loss(model: Any, device: torch.device) -> Tensor:
         stand_in = copy.copy(trainer)
@@ -59,8 +61,8 @@ def check_trainer(trainer: Any) -> None:
 def small_copy(batch: Any, device: torch.device) -> Any:
     """Return ``batch`` with its tensors on ``device``, and with only the first chunk of each recording.
 
-    The batch may be any nest of tuples, lists and dictionaries. A recording's chunks are a list of like tensors
-    within the list of recordings.
+    The batch may be any nest of tuples, lists, dictionaries and dataclasses. A recording's chunks are a list of like
+    tensors within the list of recordings.
     """
 
     def are_chunks(node: Any) -> bool:
@@ -73,6 +75,9 @@ def small_copy(batch: Any, device: torch.device) -> Any:
     def move(node: Any) -> Any:
         if are_recordings(node):
             return [[chunks[0].to(device)] for chunks in node]
+        if dataclasses.is_dataclass(node) and not isinstance(node, type):
+            names = [field.name for field in dataclasses.fields(node) if field.init]
+            return dataclasses.replace(node, **{name: small_copy(getattr(node, name), device) for name in names})
         return node.to(device) if isinstance(node, Tensor) else node
 
     return tree_map(move, batch, is_leaf=are_recordings)
@@ -84,8 +89,8 @@ def check_gradients(module: nn.Module, loss: Loss, device: torch.device) -> None
     The step runs on copies, in float32 and without dropout. The module and torch's random state stay as they were.
 
     Rounding alone can tip a ReLU or a maximum, and so move many gradients. A disagreement is therefore tried again
-    with slightly different weights. It counts only if it comes every time, and is well beyond what those different
-    weights do to the CPU's own result.
+    with slightly different weights. It counts only if it comes every time, and if the CPU's own result is steady
+    under that change.
 
     Args:
         module: The model that is about to be trained.
@@ -101,14 +106,13 @@ def check_gradients(module: nn.Module, loss: Loss, device: torch.device) -> None
     if any(kind <= other for other in _passed):
         return
     with _forked_random_state(device), _without_tf32():
-        errors = _lasting_errors(module, loss, device)
+        errors = _lasting_errors(_probe(module), loss, device)
     if errors:
         worst = max(errors, key=errors.__getitem__)
         how = f"off by {errors[worst]:.0%}" if errors[worst] < 10 else "entirely wrong"
         raise WrongGradients(
             f"{device} computes wrong gradients for this model with torch {torch.__version__}, so training there "
-            f"would give wrong results. In a test step, the gradients of {len(errors)} of its parameters differed "
-            f"from the CPU's, and that of {worst} was {how}.\n"
+            f"would give wrong results. In a test step, {worst} was {how}, compared with the CPU's.\n"
             "Run the same command with --device cpu, or try another version of torch or of the GPU's driver."
         )
     _passed.append(kind)
@@ -118,60 +122,89 @@ def _parts(module: nn.Module) -> Iterator[Hashable]:
     """Yield what makes a kind of model: its types of layer and whether they learn, but not their number or widths."""
     for part in module.modules():
         learns = any(parameter.requires_grad for parameter in part.parameters(recurse=False))
-        yield type(part), learns
+        yield str(type(part)), learns  # by name, since weight normalisation makes a class for each layer
         if isinstance(part, nn.Conv2d):
             yield part.kernel_size, part.stride, part.dilation, part.groups > 1
         if isinstance(part, Convolutions):
             yield from ((term.operation, term.stride, part.batched) for term in part.layout.terms)
 
 
-def _lasting_errors(module: nn.Module, loss: Loss, device: torch.device) -> dict[str, float]:
-    """Return the relative error of each parameter whose gradient is wrong in every attempt."""
+def _lasting_errors(probe: nn.Module, loss: Loss, device: torch.device) -> dict[str, float]:
+    """Return the relative error of each result that the device gets wrong in every attempt."""
     errors: dict[str, float] = {}
-    references: list[Gradients] = []
     for attempt in range(ATTEMPTS):
-        probe = _probe(module, attempt)
-        expected = _gradients(probe, loss, CPU.device)
-        found = _gradients(probe, loss, device)
-        floor = NEGLIGIBLE * torch.nn.utils.get_total_norm(expected.values())
-        if not floor.isfinite():  # the model is at fault and not the device, as training will report
-            return {}
-        for name in list(errors if attempt else expected):
-            error = float((found[name] - expected[name]).norm().nan_to_num(torch.inf))
-            errors[name] = min(error, errors.get(name, error))
-            if error <= max(TOLERANCE * expected[name].norm(), floor):
-                del errors[name]
+        expected = _step(probe, loss, CPU.device, {})
+        found = _differences(_step(probe, loss, device, expected), expected)
+        errors = {name: found[name] for name in (errors if attempt else found) if found[name] > TOLERANCE}
+        if errors:
+            _nudge(probe, attempt)
+            unsteady = _differences(_step(probe, loss, CPU.device, expected), expected)
+            errors = {name: error for name, error in errors.items() if unsteady[name] < TOLERANCE / 2}
         if not errors:
-            return {}
-        references.append({name: expected[name] for name in errors})
+            break
+    return errors
+
+
+def _differences(found: Results, expected: Results) -> dict[str, float]:
+    """Return the relative error of each result. That of a result which is not finite on the CPU counts as 0."""
+    floor = NEGLIGIBLE * max(float(value.norm()) for name, value in expected.items() if name.startswith(_GRADIENT))
     return {
-        name: float(error / expected[name].norm())
-        for name, error in errors.items()
-        if error > 3 * max((one[name] - other[name]).norm() for one, other in pairwise(references))
+        name: float(((found[name] - value).norm() / (value.norm() + floor + 1e-30)).nan_to_num(math.inf))
+        if value.isfinite().all()
+        else 0.0
+        for name, value in expected.items()
     }
 
 
+def _is_batch_norm(part: nn.Module) -> bool:
+    return any(name.startswith("running") for name, _ in part.named_buffers(recurse=False))
+
+
 @torch.no_grad()
-def _probe(module: nn.Module, attempt: int) -> nn.Module:
+def _probe(module: nn.Module) -> nn.Module:
     """Return a copy on the CPU that has no dropout, but whose batch norms and extra losses work as in training."""
-    probe = copy.deepcopy(module).cpu().eval()
+    probe, generator = copy.deepcopy(module).cpu().eval(), torch.Generator().manual_seed(ATTEMPTS)
     for part in probe.modules():
-        normalises = any(name.startswith("running") for name, _ in part.named_buffers(recurse=False))
-        part.training = normalises or part is probe
-    fixed, varying = torch.Generator().manual_seed(0), torch.Generator().manual_seed(1 + attempt)
-    for parameter in (parameter for parameter in probe.parameters() if parameter.requires_grad):
-        if not parameter.any():  # a layer that starts at zero would hide the gradients of all that comes before it
-            parameter.normal_(0, 0.1, generator=fixed)
-        if attempt:
-            parameter.mul_(torch.empty_like(parameter).normal_(1, NUDGE, generator=varying))
+        part.training = part is probe or _is_batch_norm(part)
+    for parameter in probe.parameters():
+        if parameter.requires_grad and not parameter.any():
+            parameter.normal_(0, 0.1, generator=generator)  # zeros would hide the gradients of all layers before them
     return probe
 
 
-def _gradients(probe: nn.Module, loss: Loss, device: torch.device) -> Gradients:
+@torch.no_grad()
+def _nudge(probe: nn.Module, seed: int) -> None:
+    generator = torch.Generator().manual_seed(seed)
+    for parameter in probe.cpu().parameters():
+        parameter.mul_(torch.empty_like(parameter).normal_(1, NUDGE, generator=generator))
+
+
+def _step(probe: nn.Module, loss: Loss, device: torch.device, reference: Results) -> Results:
+    """Return each parameter's gradient, and each batch norm's output.
+
+    Batch norms amplify rounding, until the gradients of two correct passes through 20 cells differ by a tenth. So once
+    an output is recorded, its values are replaced with those in ``reference``, if any, and the pass goes on from them.
+    """
+    results: Results = {}
+
+    def record(name: str, _part: nn.Module, _inputs: Any, output: Any) -> None:
+        if isinstance(output, Tensor):
+            key = f"the output of {name} (number {len(results) + 1} in the pass)"
+            results[key] = output.detach().to("cpu", copy=True)
+            if key in reference:
+                output.data.copy_(reference[key])
+
     probe.zero_grad()
-    with torch.enable_grad():
-        loss(probe.to(device), device).backward()
-    return {name: p.grad.cpu() for name, p in probe.named_parameters() if p.grad is not None}
+    with ExitStack() as hooks, torch.enable_grad():
+        for name, part in probe.to(device).named_modules():
+            if _is_batch_norm(part):
+                hooks.enter_context(part.register_forward_hook(partial(record, name)))
+        loss(probe, device).backward()
+    for name, parameter in probe.named_parameters():
+        if parameter.requires_grad:
+            gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            results[f"{_GRADIENT} {name}"] = gradient.cpu()
+    return results
 
 
 def _forked_random_state(device: torch.device) -> Any:

@@ -1,4 +1,4 @@
-"""NNI's own one-shot strategies, on its own DARTS space and our images."""
+"""Runs NNI's own one-shot strategies on its own DARTS space and our images."""
 
 import contextlib
 import io
@@ -58,7 +58,7 @@ class Problem(Protocol):
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[str]:
-    """Yields a folder for what NNI and Lightning write."""
+    """Silence NNI and Lightning, and yield a temporary folder for the files that they write."""
     logging.disable()
     try:
         with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
@@ -70,7 +70,7 @@ def _quiet() -> Iterator[str]:
 
 
 class _InTurn:
-    """ENAS's batches, each with its role, which NNI 3.0's own loader loses under today's Lightning."""
+    """Yields ENAS's batches with their roles, which NNI 3.0's own loader loses under Lightning 2."""
 
     def __init__(self, train: Callable[[], Any], valid: Callable[[], Any]) -> None:
         self.loaders = {"train": train(), "val": valid()}
@@ -83,7 +83,7 @@ class _InTurn:
 
 
 def _weights(oneshot: Any, enas: bool) -> np.ndarray:
-    """[2, EDGES, OPERATIONS]. NNI has no "none"; for ENAS it stands for an edge that is not drawn."""
+    """Return the operation weights [2, EDGES, OPERATIONS]. For ENAS, "none" stands for an edge that is not drawn."""
     if enas:
         weights = np.mean(
             [as_weights(from_nni(oneshot.export(), "NNI")).clip(0, 1) for _ in range(CONTROLLER_DRAWS)], 0
@@ -100,7 +100,7 @@ def _weights(oneshot: Any, enas: bool) -> np.ndarray:
 
 
 def _optimized(trainer: Any, oneshot: Any) -> Iterator[tuple[str, dict[str, Tensor]]]:
-    """Each parameter's state in each optimiser, by name, since NNI orders the alphas by chance."""
+    """Yield each parameter's state in each optimiser under its name, since NNI's order of the alphas varies."""
     names = {parameter: name for name, parameter in oneshot.named_parameters()}
     controller = [oneshot.policy.optim] if hasattr(oneshot, "generator") else []
     for n, optimizer in enumerate([*trainer.optimizers, *controller]):
@@ -111,6 +111,8 @@ def _optimized(trainer: Any, oneshot: Any) -> Iterator[tuple[str, dict[str, Tens
 def _space(speech: CellsSpeech, outputs: int) -> Any:
     from nni.nas.hub.pytorch import DARTS
 
+    if speech.depth < 3:
+        raise Untrainable(f"speech.depth is {speech.depth}, but NNI's strategies need at least 3 cells.")
     space = DARTS(width=speech.channels, num_cells=speech.depth, dataset="imagenet")
     space.classifier = nn.Linear(space.classifier.in_features, outputs)
     return space
@@ -140,6 +142,14 @@ def _check_gradients(space: Any, standardize: Standardize, score: Standardize, b
 
 
 def run_nni(problem: Problem, runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None]) -> Trained:
+    """Search for cells with the NNI strategy that the settings name, and return what it found.
+
+    Args:
+        problem: The settings, recordings and seed of the search.
+        runtime: Where to train.
+        checkpoint: The file that holds the state after each epoch. The search resumes from it if it exists.
+        on_epoch: A function that is called with each finished epoch's losses.
+    """
     with _quiet() as scratch:
         return _run(problem, runtime, checkpoint, on_epoch, scratch)
 
@@ -219,7 +229,7 @@ def _run(
             failures.append(exception)  # Lightning turns Ctrl-C into an exit
 
     def loader(rows: np.ndarray) -> Any:
-        """Lightning may fetch a batch before the epoch is seeded, so the order has a generator of its own."""
+        """Return a loader of row numbers. It has its own generator, as Lightning may fetch before an epoch's seed."""
 
         class Order:
             def __len__(self) -> int:
@@ -232,7 +242,7 @@ def _run(
 
     if gradient_check.needs_check(runtime.device):
         reseed(problem.seed, 0)
-        few = data.batch(train[: min(gradient_check.ROWS, training.batch_size)], training)
+        few = data.batch(train[: gradient_check.ROWS], training)
         _check_gradients(_space(speech, OUTPUTS[task]), standardize, score, few, runtime)
     reseed(problem.seed, 0)
     np.random.seed(problem.seed)  # tianshou's generator
