@@ -20,6 +20,7 @@ from nas.oneshot.supernet import Supernet
 from search_spaces.genotype import OPERATIONS
 
 CHANCE = {"conv": 4 / 7, "5x5": 2 / 7}  # the share of the operations with that in their name
+BAR = 0.45  # the share of 5x5 convolutions that a search must pass; shuffled labels give up to 0.34 on average
 ROWS, BLOCKS, DISTANCE = 1312, (4, 12), 4  # the last two are in blocks of 8 pixels, the stem's stride
 DENSITY = 0.2
 

@@ -95,11 +95,17 @@ def test_a_search_is_repeatable_and_blind_to_the_test_rows(cells, tiny_manifest,
     cells(tiny.write_rows(manifest, rows), "--trials", 2, "--out", "after")
     for name in ("genotype.json", "trials/0001/history.csv", "trials/0001/alphas.npy"):
         assert Path("before", name).read_bytes() == Path("after", name).read_bytes()
-    cells(manifest, "--trials", 1, "--seed", 1, "--strategy", "darts2", "--out", "other")
-    assert (
-        read_genotype(Path("other/genotype.json")).architecture.cells
-        != read_genotype(Path("after/genotype.json")).architecture.cells
-    )
+
+
+def test_the_seed_and_the_strategy_each_change_the_search(cells, tiny_manifest):
+    def alphas(folder, seed, strategy):
+        words = ["--trials", 1, "--seed", seed, "--strategy", strategy, "--set", "search.reruns=0", "--out", folder]
+        cells(tiny_manifest, *words)
+        return np.load(f"{folder}/trials/0000/alphas.npy")
+
+    first, reseeded, second_order = alphas("a", 0, "darts"), alphas("b", 1, "darts"), alphas("c", 0, "darts2")
+    assert not np.array_equal(reseeded[0], first[0])
+    assert np.array_equal(second_order[0], first[0]) and not np.array_equal(second_order[-1], first[-1])
 
 
 def test_an_interrupted_study_resumes_to_the_unbroken_result(fusion, monkeypatch):

@@ -35,10 +35,29 @@ def supernet(tiny_manifest, tiny_text):
     return make
 
 
-@pytest.mark.parametrize("name", planted.RECIPES)
+# Random paths find too few of the convolutions for three seeds to tell, and have a test of their own below.
+LEARNED = [name for name in planted.RECIPES if name != "random"]
+
+
+@pytest.mark.parametrize("name", LEARNED)
 def test_each_strategy_finds_the_convolutions_that_a_planted_task_needs(name):
-    wide = [planted.shares(planted.RECIPES[name], seed)[1] for seed in range(3)]
-    assert np.mean(wide) > planted.CHANCE["5x5"]
+    assert np.mean([planted.shares(planted.RECIPES[name], seed)[1] for seed in range(3)]) > planted.BAR
+
+
+def test_with_shuffled_labels_the_strategies_fall_short_of_that_bar():
+    wide = [planted.shares(planted.RECIPES[name], n % 3, shuffled=True)[1] for n, name in enumerate(LEARNED)]
+    assert np.mean(wide) < planted.BAR
+
+
+def test_random_paths_keep_the_candidate_with_the_lowest_loss(supernet):
+    strategy = supernet({"search.strategy": "random"}).strategy(CPU)
+    wide, losses = ["5x5" in name for name in OPERATIONS], []
+
+    def loss():
+        losses.append(-strategy.choices[0].weights()[..., wide].sum().item())
+        return losses[-1]
+
+    assert -strategy.favoured(loss)[CELLS][..., wide].sum() == min(losses) < np.median(losses)
 
 
 @pytest.mark.parametrize("name", OURS)
@@ -172,6 +191,12 @@ def test_nni_searches_our_images_resumes_and_its_genotype_retrains(command, tiny
         np.testing.assert_allclose(alphas, np.load("runs/whole/trials/0000/alphas.npy"), atol=1e-6)
     command("retrain", "run/genotype.json", "--seeds", 1, "--epochs", 1)
     assert {path.name for path in Path().iterdir()} == {"run", "runs"}
+
+
+@pytest.mark.skipif(not find_spec("nni"), reason="needs the nni extra")
+def test_nni_refuses_fewer_cells_than_its_network_has_stages(supernet, tmp_path):
+    with pytest.raises(trainer.Untrainable, match="at least 3 cells"):
+        supernet({"search.strategy": "nni-darts"}).run(CPU, tmp_path / "checkpoint", lambda row: None, 0)
 
 
 def test_a_missing_extra_says_how_to_install_it(command, monkeypatch):

@@ -215,13 +215,34 @@ def test_a_step_never_reads_a_value_back_from_the_device(start, extras):
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
-@pytest.mark.parametrize("extras", [(), ("batched", "fused"), ("bf16",)])
+@pytest.mark.parametrize("extras", [(), ("batched",), ("bf16",)])
 def test_the_gpu_extras_leave_the_loss_as_it_is(start, ssl, device, extras):
     runtime = Runtime(torch.device(device), frozenset(extras))
     for changes in ({**CELLS, "speech.channels": 4}, {**ssl, "speech.pooling": "attentive", "fusion.operator": "gmu"}):
         plain, other = start(changes), start(changes, runtime=runtime)
         losses = [trainer.step(trainer.data.batch(TRAIN))["train"].item() for trainer in (plain, other)]
         assert losses[1] == pytest.approx(losses[0], rel=0.05 if "bf16" in extras else 2e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_fused_adam_moves_the_weights_as_plain_adam_does(start, monkeypatch, device):
+    def moves(extras):
+        changes = {"modalities": "text", "text.tuned_layers": 1, "training.weight_decay": 0.1}
+        trainer = start(changes, runtime=Runtime(torch.device(device), frozenset(extras)))
+        assert all(bool(group["fused"]) == bool(extras) for group in trainer.optimizer.param_groups)
+        before = [weight.detach().clone() for weight in trainer.weights]
+        for _ in range(3):  # on made-up gradients, since Adam magnifies the rounding in any that are truly 0
+            for weight in trainer.weights:
+                weight.grad = torch.randn_like(weight)
+            trainer.optimizer.step()
+        return [weight.detach() - old for weight, old in zip(trainer.weights, before, strict=True)]
+
+    gpu = torch.device("cuda")
+    assert Runtime(gpu, frozenset({"fused"})).fused_optimizer and not Runtime(gpu).fused_optimizer
+    fused = moves({"fused"})
+    monkeypatch.setattr(Runtime, "fused_optimizer", None)  # or the CPU would fuse this one too
+    for ours, plain in zip(fused, moves(()), strict=True):
+        assert (ours - plain).norm() < 0.02 * plain.norm()
 
 
 def test_the_mean_is_of_the_settled_epochs_has_its_own_batch_statistics_and_resumes(start, tmp_path, monkeypatch):
