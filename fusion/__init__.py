@@ -1,1 +1,1 @@
-"""Fusion operators, pooling, layer mixing and MINE: tensors in, tensors out."""
+"""Modules that combine tensors: fusion operators, pooling over time, weights for layers, and mutual information."""

@@ -1,4 +1,4 @@
-"""From a recording's frames to one vector: pool each chunk, then average the chunks."""
+"""Pools a recording's frames into one vector, by pooling each chunk of frames and then averaging the chunks."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,12 @@ VARIANCE_FLOOR = 1e-6  # the square root has no gradient at 0, which constant fr
 
 
 def pool(chunks: Sequence[Tensor], method: str) -> Tensor:
-    """Pooling without parameters. Chunks are [..., frames, width]; "statistics" joins the mean and the deviation."""
+    """Return one recording's vector, pooled without learned parameters.
+
+    Args:
+        chunks: The recording's chunks, each [..., frames, width].
+        method: "mean", "max", or "statistics", which joins the mean and the standard deviation.
+    """
 
     def one(frames: Tensor) -> Tensor:
         if method == "max":
@@ -25,9 +30,14 @@ def pool(chunks: Sequence[Tensor], method: str) -> Tensor:
 
 
 class AttentiveStatistics(nn.Module):
-    """Okabe et al., 2018: the mean and deviation of frames under softmax(v' tanh(W h + b)), which starts uniform.
+    """Attentive statistics pooling (Okabe et al., 2018): the mean and standard deviation of weighted frames.
 
-    ``centre`` and ``spread`` standardise h for the attention alone.
+    The weights of the frames h are softmax(v' tanh(W h + b)), which starts uniform. The buffers ``centre`` and
+    ``spread`` standardise h for the attention alone.
+
+    Args:
+        width: The width of a frame.
+        attention_width: The number of rows of W.
     """
 
     centre: Tensor
@@ -40,16 +50,22 @@ class AttentiveStatistics(nn.Module):
         self.register_buffer("spread", torch.ones(width))
 
     def weights(self, frames: Tensor) -> Tensor:
-        """[..., frames, width] to the attention [..., frames]."""
+        """Return the attention [..., frames] over ``frames`` [..., frames, width]."""
         return (self.hidden((frames - self.centre) / self.spread).tanh() @ self.vector).softmax(-1)
 
     def moments(self, chunks: Sequence[Tensor], matrix: Tensor, bias: Tensor) -> Tensor:
-        """Each chunk's weighted means of h and of h^2, as [chunks, 2, width]."""
+        """Return each chunk's weighted means of h and of h squared, as [chunks, 2, width].
+
+        Args:
+            chunks: The chunks, each [frames, width].
+            matrix: W, with the standardisation folded in.
+            bias: b, with the standardisation folded in.
+        """
         weights = [(F.linear(h, matrix, bias).tanh() @ self.vector).softmax(0) for h in chunks]
         return torch.stack([torch.stack([w @ h, w @ (h * h)]) for w, h in zip(weights, chunks, strict=True)])
 
     def forward(self, groups: Sequence[Sequence[Tensor]]) -> Tensor:
-        """Groups of chunks [frames, width], such as a recording's, to [groups, 2 width]."""
+        """Pool ``groups`` of chunks [frames, width], such as each recording's, into vectors [groups, 2 width]."""
         matrix = self.hidden.weight / self.spread
         chunks = [chunk.to(matrix.dtype) for group in groups for chunk in group]
         with torch.autocast("cuda" if matrix.is_cuda else "cpu", enabled=False):  # the variance needs every digit

@@ -1,4 +1,4 @@
-"""Weights and unfinished training on disk, as safetensors: nothing is ever unpickled."""
+"""Stores weights and unfinished training as safetensors files, so that nothing is ever unpickled."""
 
 import json
 from collections.abc import Mapping
@@ -17,6 +17,13 @@ Tensors = Mapping[str, Tensor]
 
 
 def save_tensors(path: Path, tensors: Tensors, notes: Any = None) -> None:
+    """Write tensors to a file, which is either replaced whole or left as it was.
+
+    Args:
+        path: The file to write.
+        tensors: The tensors by name, on any device.
+        notes: Any value that JSON can hold, to be stored beside them.
+    """
     with atomic(path) as partial:
         try:
             save_file(
@@ -29,6 +36,7 @@ def save_tensors(path: Path, tensors: Tensors, notes: Any = None) -> None:
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    """Return the tensors and the notes that were saved at ``path``, or raise ``InputError`` if the file is damaged."""
     try:
         with safe_open(path, "pt") as file:
             return {name: file.get_tensor(name).clone() for name in list(file.keys())}, json.loads(
@@ -39,17 +47,21 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
 
 
 def under(prefix: str, tensors: Tensors) -> dict[str, Tensor]:
+    """Return ``tensors`` with ``prefix`` and a slash before each name, so that several groups can share a file."""
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 
 def within(prefix: str, tensors: Tensors) -> dict[str, Tensor]:
+    """Return those of ``tensors`` that were put ``under`` the given ``prefix``, with their original names."""
     return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")}
 
 
 def optimizer_state(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """Return the state of ``optimizer``, such as Adam's moments and step counts, as named tensors."""
     return {k: v for index, state in optimizer.state_dict()["state"].items() for k, v in under(index, state).items()}
 
 
 def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Tensors) -> None:
+    """Give ``optimizer`` the state in ``tensors``, which came from ``optimizer_state``. Its rates stay as they are."""
     state = {int(index): within(index, tensors) for index in {name.partition("/")[0] for name in tensors}}
     optimizer.load_state_dict({**optimizer.state_dict(), "state": state})

@@ -1,1 +1,1 @@
-"""Where work runs: in this process, in local workers, or in Slurm jobs."""
+"""Runs a command's work in its own process, in local worker processes, or in Slurm jobs."""

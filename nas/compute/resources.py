@@ -16,9 +16,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Compute:
+    """The options of a command that choose its device and its workers. Bad combinations raise ``InputError``.
+
+    Attributes:
+        device: The value of ``--device``.
+        extras: The values of ``--gpu-extra``.
+        workers: The number of workers, or None to work in this process.
+        slurm: Whether the workers are Slurm jobs.
+        slurm_options: The options to pass to sbatch.
+    """
+
     device: str = "auto"
     extras: frozenset[str] = frozenset()
-    workers: int | None = None  # None works in this process
+    workers: int | None = None
     slurm: bool = False
     slurm_options: Mapping[str, str] = field(default_factory=dict)
 
@@ -38,18 +48,18 @@ class Compute:
 
     @property
     def record(self) -> dict[str, bool]:
-        """What of this changes a run's numbers by more than rounding."""
+        """The options that change a run's numbers by more than rounding, which the run must therefore store."""
         return {"bf16": "bf16" in self.extras}
 
     def runtime(self) -> "Runtime":
-        """This process's own."""
+        """Return this process's own runtime. With Slurm that is the CPU, since the device is the jobs' concern."""
         from experiments.training.runtime import CPU, choose_runtime
 
         return CPU if self.slurm else choose_runtime(self.device, self.extras)
 
     @contextmanager
     def started(self, folder: Path) -> Iterator["Runtime"]:
-        """This process's runtime, with the workers."""
+        """Yield this process's runtime with its workers, and stop them afterwards. Slurm's logs go in ``folder``."""
         import torch
 
         from experiments.console import say

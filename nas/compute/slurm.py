@@ -1,4 +1,4 @@
-"""The same workers as Slurm jobs, through submitit."""
+"""Runs workers as Slurm jobs, through submitit."""
 
 import logging
 import subprocess
@@ -21,7 +21,7 @@ ASK_SECONDS = 20  # between questions to the scheduler about one job
 
 
 class _Requeued(submitit.helpers.Checkpointable):
-    """On pre-emption or at the time limit, the job is queued again as it is. The run's files say where it was."""
+    """A job that is queued again unchanged on pre-emption or at its time limit. It resumes from the run's files."""
 
     def __init__(self, task: Assignment) -> None:
         self.task = task
@@ -31,7 +31,7 @@ class _Requeued(submitit.helpers.Checkpointable):
 
 
 class _Job:
-    """Asks squeue whether the job lives. submitit asks sacct, which never answers on a cluster without accounting."""
+    """A job whose state comes from squeue. submitit asks sacct, which never answers on a cluster without accounting."""
 
     def __init__(self, job: Any) -> None:
         self.job, self.asked, self.misses = job, time.monotonic(), 0
@@ -52,7 +52,15 @@ class _Job:
 
 
 class SlurmWorkers(Workers):
-    """``options`` are sbatch's. ``executor=local`` among them runs the jobs on this machine instead."""
+    """Workers that each run as one Slurm job.
+
+    Args:
+        size: The most jobs at once.
+        folder: The folder for the jobs' scripts and logs.
+        options: The options for sbatch. ``executor=local`` runs the jobs on this machine instead.
+        device: The device that each job asks for on its own node.
+        extras: The GPU speed-ups to use.
+    """
 
     remote, poll_seconds = True, 2.0
 
@@ -75,6 +83,7 @@ class SlurmWorkers(Workers):
             self.executor.update_parameters(job_name="dementia-nas", additional_parameters=defaults | chosen)
 
     def start(self, slot: int, work: Callable[[Runtime], None]) -> tuple[Assignment, Any]:
+        """Submit a job that does ``work``, and return its assignment and the job. Any ``slot`` gets the same kind."""
         task = Assignment(work, self.device, self.extras)
         try:
             self.jobs.append(job := self.executor.submit(_Requeued(task)))
@@ -84,9 +93,11 @@ class SlurmWorkers(Workers):
         return task, _Job(job) if isinstance(job, submitit.SlurmJob) else job
 
     def is_death(self, error: Exception) -> bool:
+        """Return whether ``error`` means that a job ended without a result."""
         return type(error) is UncompletedJobError or "UncompletedJobError" in str(error)
 
     def close(self) -> None:
+        """Cancel the unfinished jobs, and delete all the jobs' pickles, which hold transcripts."""
         for job in self.jobs:
             if not job.paths.result_pickle.exists():
                 job.cancel(check=False)

@@ -1,4 +1,4 @@
-"""Worker processes on this machine, and what they share with those on a cluster."""
+"""Runs workers as processes on this machine, and holds what they share with the workers on a cluster."""
 
 import gc
 import os
@@ -20,7 +20,15 @@ MOST_DEATHS = 10  # of workers in a row, while the work does not advance
 
 @dataclass
 class Assignment:
-    """What a worker is sent."""
+    """Everything that is sent to a worker.
+
+    Attributes:
+        work: The function that the worker calls with its runtime.
+        device: The name of the worker's device.
+        extras: The GPU speed-ups to use.
+        name: A name that identifies the worker in a study.
+        registrations: The plug-ins' registrations, which the worker repeats in its own process.
+    """
 
     work: Callable[[Runtime], None]
     device: str
@@ -29,7 +37,7 @@ class Assignment:
     registrations: list[Callable[[], None]] = field(default_factory=lambda: list(plugins.REGISTRATIONS))
 
     def __call__(self) -> Exception | None:
-        """Returns the error that the user must see, if there is one."""
+        """Do the work, and return any error that the user can fix, so that the command can report it and stop."""
         gc.set_threshold(100_000)
         for register in self.registrations:
             register()
@@ -41,25 +49,38 @@ class Assignment:
 
 
 class Workers:
-    """Keeps up to ``size`` workers at one piece of work. A subclass says how one is started and stopped."""
+    """The base of groups of up to ``size`` workers. A subclass says how a worker is started and stopped."""
 
     size: int
     remote: bool
     poll_seconds: float
 
     def start(self, slot: int, work: Callable[[Runtime], None]) -> tuple[Assignment, Any]:
-        """The task, and something with ``done()`` and ``result()``."""
+        """Start the worker number ``slot`` on ``work``. Return its assignment, and a job with done() and result()."""
         raise NotImplementedError
 
     def is_death(self, error: Exception) -> bool:
+        """Return whether ``error``, which a job's result raised, means that its worker was killed."""
         raise NotImplementedError
 
     def close(self) -> None:
+        """Stop all the workers."""
         raise NotImplementedError
 
     def run(
         self, work: Callable[[Runtime], None], most: int, watch: Callable[[], object], died: Callable[[str], None]
     ) -> None:
+        """Run the same work in several workers, replace any that is killed, and wait until all have finished.
+
+        Args:
+            work: The function that each worker calls with its own runtime.
+            most: The most workers that the work can keep busy.
+            watch: A function that is called while waiting. Its result must change whenever the work advances.
+            died: A function that is called with the name of each worker that is killed.
+
+        Raises:
+            InputError: If a worker reports one, or if workers keep dying while the work does not advance.
+        """
         active, deaths, mark = {slot: self.start(slot, work) for slot in range(min(self.size, most))}, 0, watch()
         while active:
             time.sleep(self.poll_seconds)
@@ -109,7 +130,14 @@ def _warm_up() -> None:
 
 
 class LocalWorkers(Workers):
-    """Each has its share of the cores and, in turn, one of the ``devices``."""
+    """Workers that are processes on this machine.
+
+    Args:
+        size: The number of workers.
+        cores: The number of threads to divide between them.
+        devices: The names of the devices, which are given to the workers in turn.
+        extras: The GPU speed-ups to use.
+    """
 
     remote, poll_seconds = False, 0.25
 
@@ -129,6 +157,7 @@ class LocalWorkers(Workers):
         return self.pools[slot]
 
     def start(self, slot: int, work: Callable[[Runtime], None]) -> tuple[Assignment, Any]:
+        """Give ``work`` to the process number ``slot``, replacing it if it died. Return the assignment and a future."""
         task = Assignment(work, self.devices[slot % len(self.devices)], self.extras)
         try:
             return task, self._pool(slot).submit(task)
@@ -139,10 +168,12 @@ class LocalWorkers(Workers):
             return task, self._pool(slot).submit(task)
 
     def is_death(self, error: Exception) -> bool:
+        """Return whether ``error`` means that a worker's process was killed."""
         from joblib.externals.loky.process_executor import TerminatedWorkerError
 
         return isinstance(error, TerminatedWorkerError)
 
     def close(self) -> None:
+        """Kill the workers' processes."""
         for pool in self.pools.values():
             pool.shutdown(kill_workers=True)

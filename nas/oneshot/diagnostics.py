@@ -1,4 +1,4 @@
-"""Whether a supernet made up its mind, and whether another seed agrees. Loads without torch."""
+"""Measures how clearly a supernet favours its choices, and how far other seeds agree. Loads without torch."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -12,18 +12,30 @@ CELLS = "speech.cells"
 
 
 def decisiveness(weights: np.ndarray, cells: bool) -> dict[str, float]:
-    """Means over the rows of ``weights`` [..., options]. The entropy is 1 where they are uniform."""
+    """Return the mean entropy of a choice's weights, and the mean margin between the top two options.
+
+    Args:
+        weights: The weights [..., options]. The entropy is scaled so that it is 1 where they are uniform.
+        cells: Whether the options are a cell's operations, whose first, "none", is left out of the margin.
+    """
     entropy = -(weights * np.log(weights.clip(1e-30))).sum(-1).mean() / np.log(weights.shape[-1])
     second, top = np.moveaxis(np.sort(weights[..., int(cells) :])[..., -2:], -1, 0)  # "none" is never chosen
     return {"entropy": float(entropy), "margin": float((top - second).mean())}
 
 
 def skips(cells: Mapping[str, Sequence[Sequence[Any]]]) -> dict[str, int]:
+    """Return the number of skip connections in each of ``cells``, which maps a cell's name to its edges."""
     return {name: sum(operation == "skip_connect" for operation, _ in cell) for name, cell in cells.items()}
 
 
 def agreement(key: str, results: Sequence[Any], options: int) -> dict[str, float]:
-    """The share of decisions that two seeds have in common, over all pairs, and the share by chance."""
+    """Return the mean share of decisions that two seeds have in common, and the share that chance would give.
+
+    Args:
+        key: The setting that was searched. For cells, each edge with its operation is one decision.
+        results: The value that each seed chose.
+        options: The number of options, or of operations.
+    """
 
     def decisions(value: Any) -> set[Any]:
         if key != CELLS:
@@ -36,7 +48,7 @@ def agreement(key: str, results: Sequence[Any], options: int) -> dict[str, float
 
 
 def sentences(found: Mapping[str, Any]) -> list[str]:
-    """``found`` is a genotype's ``provenance.search``."""
+    """Return the diagnostics in ``found``, a genotype's ``provenance.search``, as sentences for the user."""
     lines, uniform = [], 1 / found.get("operations", len(OPERATIONS))
     if "top_weight" in found and "alpha_rate" in found:
         lines.append(

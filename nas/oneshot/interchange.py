@@ -1,4 +1,4 @@
-"""Cells to and from NNI's architecture dictionaries and the ``Genotype(...)`` text of other DARTS code."""
+"""Converts cells to and from NNI's architecture dictionaries and the ``Genotype(...)`` text of other DARTS code."""
 
 import ast
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _SLOTS = [f"{node}_{slot}" for node in CONCAT for slot in range(2)]
 
 
 def to_nni(cells: Cells) -> dict[str, Any]:
-    """For ``model_context`` around NNI's ``DARTS`` space."""
+    """Return ``cells`` as an architecture dictionary, which NNI's ``model_context`` takes for its ``DARTS`` space."""
     sample: dict[str, Any] = {}
     for kind in KINDS:
         for slot, (operation, source) in zip(_SLOTS, getattr(cells, kind), strict=True):
@@ -25,6 +25,8 @@ def to_nni(cells: Cells) -> dict[str, Any]:
 
 
 def from_nni(sample: Mapping[str, Any], origin: object) -> Cells:
+    """Return the cells in NNI's architecture dictionary ``sample``. Errors name ``origin`` as its source."""
+
     def edge(kind: str, slot: str) -> tuple[Any, Any]:
         try:
             operation, source = sample[f"{kind}/op_{slot}"], sample[f"{kind}/input_{slot}"]
@@ -39,14 +41,17 @@ def from_nni(sample: Mapping[str, Any], origin: object) -> Cells:
 
 
 def to_text(cells: Cells) -> str:
+    """Return ``cells`` as the ``Genotype(...)`` text that the original DARTS code reads."""
     fields = (f"{kind}={list(getattr(cells, kind))}, {kind}_concat={CONCAT}" for kind in KINDS)
     return f"Genotype({', '.join(fields)})"
 
 
 def from_text(text: str, origin: object) -> Cells:
-    """The cells in a ``Genotype(...)`` or an NNI dictionary, alone, assigned or in a log line.
+    """Return the cells that a ``Genotype(...)`` or an NNI dictionary describes.
 
-    The text is parsed and never run.
+    Args:
+        text: The description, alone, in an assignment or in a log line. It is parsed and never run.
+        origin: The file or other source that errors name.
     """
     if (count := text.count("Genotype(")) > 1:
         raise InputError(f"{origin}: there are {count} genotypes. Keep only the one to convert.")

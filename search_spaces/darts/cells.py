@@ -1,4 +1,4 @@
-"""The cell of a derived network, and what it shares with the supernet's. Equations are DARTS-BERT's."""
+"""The cell of a derived network, and the base that it shares with the supernet's. Equation numbers are DARTS-BERT's."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,15 @@ from search_spaces.genotype import NODES
 
 
 class Cell(nn.Module):
-    """What both kinds of cell share: two inputs, brought to ``channels`` and to one size."""
+    """The base of both kinds of cell, which brings the two inputs to the same width and size.
+
+    Args:
+        inputs: The numbers of channels of the older input and of the newer one.
+        channels: The number of channels of each state within the cell.
+        reduces: Whether this is a reduction cell.
+        follows: Whether the older input is twice as high and wide as the newer one, as it is after a reduction cell.
+        affine: Whether the batch norms learn a scale and a shift.
+    """
 
     def __init__(self, inputs: tuple[int, int], channels: int, reduces: bool, follows: bool, affine: bool) -> None:
         super().__init__()
@@ -21,11 +29,20 @@ class Cell(nn.Module):
         self.prepare = nn.ModuleList([older, relu_conv_bn(inputs[1], channels, affine)])
 
     def stride(self, source: int) -> int:
+        """Return the stride of the edges that leave state ``source``, which is 2 for a reduction cell's inputs."""
         return 2 if self.reduces and source < 2 else 1
 
 
 class FixedCell(Cell):
-    """Equation 1: each node sums the two (operation, source) pairs that ``edges`` gives it."""
+    """A cell in which each node is the sum of two chosen operations (equation 1).
+
+    Args:
+        edges: Two pairs for each node in turn, each of an operation's name and the state that it reads.
+        inputs: The numbers of channels of the older input and of the newer one.
+        channels: The number of channels of each state within the cell.
+        reduces: Whether this is a reduction cell.
+        follows: Whether the older input is twice as high and wide as the newer one.
+    """
 
     def __init__(
         self, edges: Sequence[tuple[str, int]], inputs: tuple[int, int], channels: int, reduces: bool, follows: bool
@@ -52,6 +69,7 @@ class FixedCell(Cell):
                 self.convolutions[str(node)] = Convolutions(channels, terms, affine=True)
 
     def forward(self, older: Tensor, newer: Tensor) -> Tensor:
+        """Return the nodes, joined along the channels, from the ``older`` and ``newer`` of the last two cells' maps."""
         states = [self.prepare[0](older), self.prepare[1](newer)]
         for node in range(NODES):
             edges = [edge for edge in (2 * node, 2 * node + 1) if str(edge) in self.others]

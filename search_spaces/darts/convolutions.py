@@ -1,4 +1,4 @@
-"""All the separable and dilated convolutions that enter one node, as one module."""
+"""One module for all the separable and dilated convolutions that enter a node."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from search_spaces.devices import contiguous_on_gpu
 
 
 class Parameters(NamedTuple):
+    """The layout, weights and running statistics of some or all of the terms of a ``Convolutions`` module."""
+
     layout: UnitLayout
     taps: Tensor
     matrices: Tensor
@@ -21,9 +23,16 @@ class Parameters(NamedTuple):
 
 
 class Convolutions(nn.Module):
-    """The sum over ``terms`` of weight * operation(state). States are [batch, channels, height, width].
+    """A weighted sum of convolutions, each of one state [batch, channels, height, width].
 
-    ``taps`` holds each depthwise kernel as k*k rows of channels, and ``matrices`` each pointwise one as [in, out].
+    The parameters of all the terms lie in a few flat tensors, so that one call to a CPU kernel can compute the sum.
+    ``taps`` holds each k x k depthwise kernel as k*k rows of channels, and ``matrices`` holds each pointwise kernel as
+    [in, out].
+
+    Args:
+        channels: The number of channels of each state, and of the sum.
+        terms: The convolutions to sum. They are kept in sorted order, as ``layout.terms``.
+        affine: Whether the batch norms learn a scale and a shift.
     """
 
     running: Tensor
@@ -43,11 +52,17 @@ class Convolutions(nn.Module):
         self.register_buffer("running", torch.stack([zero, one]))
 
     def forward(self, states: Sequence[Tensor], weights: Tensor) -> Tensor:
-        """``weights`` has an entry for each of ``layout.terms``."""
+        """Return the sum over the cell's ``states``, with one of ``weights`` for each of ``layout.terms``."""
         return self._sum(self._whole(), states, weights)
 
     def some(self, terms: tuple[int, ...], states: Sequence[Tensor], weights: Tensor) -> Tensor:
-        """The sum over ``terms`` alone, which are places in ``layout.terms`` in rising order."""
+        """Return the sum of only some of the terms, without computing the others.
+
+        Args:
+            terms: Their indices in ``layout.terms``, in rising order.
+            states: The cell's states so far.
+            weights: A weight for each of those terms.
+        """
         layout, units, taps = self.layout.subset(terms)
         affine = None if self.affine is None else self.affine[:, units]
         part = Parameters(layout, self.taps[taps], self.matrices[units], affine, self.running[:, units].contiguous())
@@ -69,7 +84,13 @@ class Convolutions(nn.Module):
         return self.grouped(states, weights, part)
 
     def grouped(self, states: Sequence[Tensor], weights: Tensor, part: Parameters | None = None) -> Tensor:
-        """The same sum in torch operations, for any device."""
+        """Return the sum by ordinary torch operations, which work on any device and for any number of channels.
+
+        Args:
+            states: The cell's states so far.
+            weights: A weight for each term.
+            part: The terms to sum, with their parameters. The default is all of them.
+        """
         part = part or self._whole()
         layout, channels = part.layout, part.taps.shape[1]
         rectified = {source: F.relu(states[source]) for source in layout.sources}

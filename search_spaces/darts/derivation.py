@@ -1,4 +1,4 @@
-"""Fixed cells: from a supernet's weights, from chance, or from the DARTS paper."""
+"""Makes fixed cells from a supernet's operation weights or at random, and holds those of the DARTS paper."""
 
 import numpy as np
 
@@ -8,10 +8,13 @@ SKIP = OPERATIONS.index("skip_connect")
 
 
 def derive(weights: np.ndarray, most_skips: int = 2 * NODES) -> Cells:
-    """Keep each node's two strongest edges, each with its strongest operation other than "none".
+    """Return the cells that keep each node's two strongest edges, each with its strongest operation other than "none".
 
-    ``weights`` is the softmax of the alphas, [2, EDGES, OPERATIONS]. While a cell has over ``most_skips`` skip
-    connections, its weakest is struck out, as in P-DARTS.
+    Args:
+        weights: A score for each operation, such as the softmax of the alphas, as [2, EDGES, OPERATIONS]. The normal
+            cell comes first.
+        most_skips: The most skip connections in a cell. While there are more, the weakest is struck out and the cell is
+            derived again, as in P-DARTS.
     """
 
     def cell(rows: np.ndarray) -> list[tuple[str, int]]:
@@ -31,7 +34,7 @@ def derive(weights: np.ndarray, most_skips: int = 2 * NODES) -> Cells:
 
 
 def as_weights(cells: Cells) -> np.ndarray:
-    """[2, EDGES, OPERATIONS], with 1 for each of the cells' edges."""
+    """Return weights [2, EDGES, OPERATIONS] that count how often ``cells`` use each operation on each edge."""
     weights = np.zeros((2, len(EDGES), len(OPERATIONS)))
     for rows, cell in zip(weights, (cells.normal, cells.reduce), strict=True):
         for n, (operation, source) in enumerate(cell):
@@ -40,6 +43,7 @@ def as_weights(cells: Cells) -> np.ndarray:
 
 
 def random_cells(seed: int) -> Cells:
+    """Return a normal cell and a reduction cell that are drawn at random from ``seed``."""
     return derive(np.random.default_rng(seed).random((2, len(EDGES), len(OPERATIONS))))
 
 

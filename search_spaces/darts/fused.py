@@ -1,4 +1,4 @@
-"""The CPU kernels as autograd functions: one for all the convolutions that enter a node, and one for batch norm."""
+"""Wraps the CPU kernels as two autograd functions: batch norm, and all the convolutions that enter a node."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from search_spaces.kernels.simd import use_torchs_threads
 
 
 def _channels_last(x: Tensor) -> np.ndarray:
-    """[batch, c, h, w] as [1, batch, h, w, c]."""
+    """View maps [batch, c, h, w] as an array [1, batch, h, w, c], copying them only if they are not channels-last."""
     return np.ascontiguousarray(x.detach().numpy().transpose(0, 2, 3, 1))[None]
 
 
@@ -26,7 +26,7 @@ def _empty(*shape: int) -> np.ndarray:
 
 
 class _Norms:
-    """The batch norms of y [unit, image, h, w, c]. ``affine`` and ``running`` are pairs of [unit, c]."""
+    """The batch norms of activations [unit, image, h, w, c]. ``affine`` and ``running`` are pairs of [unit, c]."""
 
     def __init__(self, shape: tuple[int, ...], affine: Any, running: Any, training: bool) -> None:
         units, images, height, width, channels = shape
@@ -42,7 +42,7 @@ class _Norms:
         norm.fit(self.state, self.moments, *self.running, first, last, self.count, self.training)
 
     def backward(self, terms: np.ndarray, g: np.ndarray, y: np.ndarray, first: int, weights: np.ndarray) -> np.ndarray:
-        """For the units from ``first``, one for each weight, fill in ``terms``. Returns the weights' gradient."""
+        """Fill in ``terms`` for a unit for each weight, from ``first`` on, and return the weights' gradient."""
         rows = slice(first, first + len(weights))
         norm.correlate(self.moments[rows], g, y[rows], self.state[norm.MEAN, rows])
         return norm.differentiate(terms, self.state, self.moments, weights, first, self.count, self.training)
@@ -52,8 +52,21 @@ class _Norms:
 
 
 class FusedNorm(torch.autograd.Function):
+    """Batch norm of float32 maps whose number of channels is a multiple of eight."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, gain: Any, bias: Any, mean: Tensor, variance: Tensor, training: bool) -> Tensor:
+        """Return the normalised maps, channels-last.
+
+        Args:
+            ctx: Autograd's store for the backward pass.
+            x: The maps [batch, channels, height, width].
+            gain: Each channel's learned scale, or None.
+            bias: Each channel's learned shift, or None.
+            mean: Each channel's running mean, which is updated in training.
+            variance: Each channel's running variance, which is updated in training.
+            training: Whether to normalise by the batch's own statistics.
+        """
         y, affine = _channels_last(x), None if gain is None else (gain.detach().numpy(), bias.detach().numpy())
         ctx.norms = norms = _Norms(y.shape, affine, (mean.numpy()[None], variance.numpy()[None]), training)
         use_torchs_threads()
@@ -68,6 +81,7 @@ class FusedNorm(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of the maps, gain and bias, from the output's ``gradient`` and what ``ctx`` kept."""
         g, y = _channels_last(gradient), _channels_last(ctx.saved_tensors[0])
         dy, terms = _empty(*y.shape), np.empty((1, 3, y.shape[-1]), np.float32)
         ctx.norms.backward(terms, g, y, 0, np.ones(1, np.float32))
@@ -77,6 +91,8 @@ class FusedNorm(torch.autograd.Function):
 
 
 class FusedConvolutions(torch.autograd.Function):
+    """The weighted sum that a ``Convolutions`` module computes."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -89,6 +105,19 @@ class FusedConvolutions(torch.autograd.Function):
         affine: Tensor | None,
         *inputs: Tensor,
     ) -> Tensor:
+        """Return the sum, channels-last.
+
+        Args:
+            ctx: Autograd's store for the backward pass.
+            layout: The terms, and where their parameters lie.
+            training: Whether the batch norms use the batch's own statistics.
+            running: The running means and variances [2, unit, channels], which are updated in training.
+            weights: A weight for each term.
+            taps: The depthwise kernels, as rows of channels.
+            matrices: The pointwise kernels [unit, in, out].
+            affine: The batch norms' scales and shifts [2, unit, channels], or None.
+            *inputs: The states that ``layout.sources`` names.
+        """
         xs = list(map(_channels_last, inputs))
         _, images, height, width, channels = xs[0].shape
         stride, threads, units = layout.tables[0][0], min(use_torchs_threads(), images), len(matrices)
@@ -111,6 +140,10 @@ class FusedConvolutions(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of the arguments of ``forward``, from the sum's ``gradient`` and what ``ctx`` kept.
+
+        Those of the kernels are skipped when nothing needs them, as in the step that updates the alphas.
+        """
         y, weights, taps, matrices = (tensor.detach().numpy() for tensor in ctx.saved_tensors[:4])
         xs, layout, norms = list(map(_channels_last, ctx.saved_tensors[4:])), ctx.layout, ctx.norms
         units, images, _, _, channels = y.shape

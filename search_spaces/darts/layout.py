@@ -1,6 +1,7 @@
-"""Where the parameters of a node's convolutions lie in its flat buffers.
+"""Says where the parameters of a node's convolutions lie in its flat tensors.
 
-A unit is ReLU, depthwise, pointwise and batch norm. A dilated convolution is one unit and a separable one two.
+A unit is a ReLU, a depthwise convolution, a pointwise convolution and a batch norm, in that order. A dilated
+convolution is one unit, and a separable one is two.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ CONVOLUTIONS = {
 
 
 class Term(NamedTuple):
-    """One operation on one edge."""
+    """One term of a node's sum: an operation, its stride, and the index of the state that it reads."""
 
     operation: str
     stride: int
@@ -29,9 +30,16 @@ class Term(NamedTuple):
 
 
 class UnitLayout:
-    """The units of ``terms``, which must be sorted.
+    """The numbering of the units of ``terms``, which must be sorted.
 
-    The first ``inner`` units begin the separable convolutions. Unit ``inner + t`` ends term t.
+    Attributes:
+        sources: The states that the terms read, in rising order.
+        inner: The number of separable convolutions. Their first units come first, and unit ``inner + t`` ends term t.
+        units: The one or two units of each term.
+        first_tap: The row at which each unit's depthwise kernel begins, and then the total number of rows.
+        tables: For each source, its stride and the kernels' table of the units that read it.
+        second: The kernels' table of the separable convolutions' second units.
+        groups: Runs of terms that differ only in their source, and so can be one grouped convolution.
     """
 
     def __init__(self, terms: Sequence[Term]) -> None:
@@ -54,11 +62,10 @@ class UnitLayout:
             for source in self.sources
         ]
         self.second = table([(self.units[t][1], self.units[t][0]) for t in separable])
-        # Runs of terms that differ only in their source, and so can be one grouped convolution.
         self.groups = [list(run) for _, run in groupby(range(len(terms)), lambda t: terms[t][:2])]
 
     def subset(self, terms: Sequence[int]) -> tuple["UnitLayout", np.ndarray, np.ndarray]:
-        """The layout of some of the terms, and where its units and its taps lie in this one."""
+        """Return the layout of the ``terms`` with these indices, and the indices here of its units and of its taps."""
         units = [self.units[t][0] for t in terms if len(self.units[t]) == 2] + [self.units[t][-1] for t in terms]
         taps = np.concatenate([np.arange(self.first_tap[unit], self.first_tap[unit + 1]) for unit in units])
         return UnitLayout([self.terms[t] for t in terms]), np.array(units), taps

@@ -1,4 +1,4 @@
-"""The cell of the supernet."""
+"""The cell of the supernet, which mixes every operation on every edge."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,14 @@ _SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for n
 
 
 class Shortcuts(nn.Module):
-    """The pools and the skip connection of all the ``edges`` that leave one state, weighted and summed for each.
+    """The poolings and skip connections of all the edges that leave one state.
 
-    A pool has no parameters, so the edges share it, and one matrix product weights it for them all.
+    A pooling has no parameters, so the edges share its result, and one matrix product weights it for them all.
+
+    Args:
+        channels: The state's number of channels.
+        stride: The stride of the edges. At stride 2, each edge's skip connection has weights of its own.
+        edges: The number of edges that leave the state.
     """
 
     def __init__(self, channels: int, stride: int, edges: int) -> None:
@@ -32,7 +37,7 @@ class Shortcuts(nn.Module):
         )
 
     def forward(self, x: Tensor, weights: Tensor) -> list[Tensor]:
-        """``weights`` is [edges, the pools and then the skip connection]."""
+        """Return each edge's weighted sum for the state ``x``. ``weights`` is [edges, poolings and then the skip]."""
         shared = [pool(x) for pool in self.pools] + ([] if self.reductions else [x])
         # On the CPU the maps are channels-last, and stacking them in that order keeps them so.
         stacked = torch.stack([part.permute(0, 2, 3, 1) for part in shared] if x.is_cpu else shared)
@@ -51,13 +56,18 @@ def _interleaved(first: Tensor, second: Tensor) -> Tensor:
 
 
 class MixedCell(Cell):
-    """DARTS-BERT's equation 2: every operation on every edge, weighted by ``weights`` [EDGES, OPERATIONS].
+    """A cell in which each edge is a weighted sum of all operations (DARTS-BERT's equation 2).
 
-    "none" adds nothing. As in DARTS, the batch norms have no scale or shift, and the pools are normalised too, so that
-    no operation can outweigh another by its scale.
+    The operation "none" adds nothing. As in DARTS, the batch norms have no scale or shift, and the poolings are
+    normalised too, so that no operation can outweigh another by its scale.
 
-    A ``partial`` cell is PC-DARTS's: half of the channels go through the operations, the others pass by under the
-    edge's total weight, and the halves are then interleaved.
+    Args:
+        inputs: The numbers of channels of the older input and of the newer one.
+        channels: The number of channels of each state within the cell.
+        reduces: Whether this is a reduction cell.
+        follows: Whether the older input is twice as high and wide as the newer one.
+        partial: Whether to connect the channels partially, as PC-DARTS does. Half of them go through the operations,
+            the others bypass them under the edge's total weight, and the halves are then interleaved.
     """
 
     places: Tensor
@@ -86,7 +96,14 @@ class MixedCell(Cell):
         self.register_buffer("places", torch.tensor(flat), persistent=False)
 
     def forward(self, older: Tensor, newer: Tensor, weights: Tensor, sampled: bool = False) -> Tensor:
-        """With ``sampled``, the operations whose weight is 0 are not computed."""
+        """Return the nodes, joined along the channels.
+
+        Args:
+            older: The output of the cell before the last.
+            newer: The output of the last cell.
+            weights: The weight of each operation on each edge, as [EDGES, OPERATIONS].
+            sampled: Whether to skip the operations whose weight is 0, which pays when most are.
+        """
         states = [self.prepare[0](older), self.prepare[1](newer)]
         return torch.cat(self._sampled(states, weights) if sampled else self._mixed(states, weights), 1)
 

@@ -1,4 +1,4 @@
-"""A stack of cells: mixed ones in the supernet, fixed ones in a derived network."""
+"""The network that stacks cells: mixed ones in the supernet, and fixed ones in a derived network."""
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,17 @@ from search_spaces.supernet.choice import Choice
 
 
 class Network(Choice):
-    """Images [batch, 3, h, w] to maps [batch, num_features, h/32, w/32]. Without ``cells`` it is the supernet.
+    """A stem that shrinks images eightfold, and then a stack of cells, of which two are reduction cells.
 
-    ``alphas`` is [normal and reduction, EDGES, OPERATIONS]. A ``partial`` supernet also weights each node's edges
-    against each other, by ``betas`` [normal and reduction, EDGES].
+    A supernet has ``alphas`` [2, EDGES, OPERATIONS], with the normal cell's first. All cells of a kind share them.
+
+    Args:
+        cells: The normal cell and the reduction cell, or None for the supernet.
+        channels: The number of channels of the stem. A state's number doubles at each reduction cell.
+        depth: The number of cells. The reduction cells stand a third and two thirds of the way up, so that a network of
+            one cell has only one.
+        partial: Whether the supernet is PC-DARTS's, which also learns ``betas`` [2, EDGES] to weight the edges into
+            each node against each other.
     """
 
     def __init__(self, cells: Cells | None, channels: int, depth: int, partial: bool = False) -> None:
@@ -37,12 +44,13 @@ class Network(Choice):
         self.betas = nn.Parameter(1e-3 * torch.randn(2, len(EDGES))) if partial else None
 
     def edge_weights(self) -> Tensor | float:
-        """[2, EDGES, 1]"""
+        """Return the softmax of the betas over each node's edges, as [2, EDGES, 1], or 1 if there are no betas."""
         if self.betas is None:
             return 1.0
         return torch.cat([edges.softmax(1) for edges in self.betas.split(list(range(2, NODES + 2)), 1)], 1)[..., None]
 
     def forward_features(self, images: Tensor) -> Tensor:
+        """Return the last cell's maps [batch, num_features, h/32, w/32] for ``images`` [batch, 3, h, w]."""
         older = self.stem(in_cell_layout(images))
         newer = self.stem_end(older)
         weights = (self.weights() * self.edge_weights()).unbind() if self.key else None

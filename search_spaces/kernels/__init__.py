@@ -1,1 +1,1 @@
-"""Compiled CPU kernels. Each has a plain version in the tests that it must match."""
+"""CPU kernels that numba compiles. Each must match a plain torch version in the tests."""

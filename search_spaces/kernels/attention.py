@@ -1,6 +1,7 @@
-"""Attentive pooling of frozen frames on a CPU. A thread takes whole chunks, and reads each from memory once a pass.
+"""CPU kernels for the attentive pooling of frozen frames.
 
-A row of ``table`` is one chunk: its address, its frames, and its first row in ``hidden`` and ``weights``.
+Each thread takes whole chunks, and reads each from memory once in a pass. A row of ``table`` describes one chunk: its
+address, its number of frames, and its first row in ``hidden`` and ``weights``.
 """
 
 from typing import Any
@@ -29,7 +30,7 @@ BLOCK = 64  # frames that stay in a core's cache between their two uses
 
 @njit(cache=True)
 def _tanh(x: Any) -> Any:
-    """Lambert's continued fraction, x / (1 + x^2 / (3 + x^2 / (5 + ...))). Beyond 9, tanh is 1 in float32."""
+    """Compute tanh by Lambert's continued fraction, x / (1 + x^2 / (3 + ...)). Beyond 9 it is 1 in float32."""
     limit, negative = splat(9.0), splat(-9.0)
     x = if_greater(x, limit, limit, if_greater(negative, x, negative, x))
     top, bottom = splat(31.0), splat(1.0)
@@ -69,7 +70,7 @@ def _forward(out: Array, hidden: Array, weights: Array, h: Array, matrix: Array,
 
 
 @njit(cache=True, parallel=True)
-def forward(
+def _forward_chunks(
     out: Array, hidden: Array, weights: Array, table: Array, matrix: Array, bias: Array, vector: Array, threads: int
 ) -> None:
     for thread in prange(threads):
@@ -104,10 +105,10 @@ def _backward(
 
 
 @njit(cache=True, parallel=True)
-def backward(
+def _backward_chunks(
     dmatrix: Array, dsmall: Array, g: Array, expected: Array, hidden: Array, weights: Array, table: Array, vector: Array
 ) -> None:
-    """``dmatrix``, and ``dsmall`` for the bias and the vector, have a slice a thread."""
+    """Sum the gradients into ``dmatrix``, and those of the bias and vector into ``dsmall``, in one slice per thread."""
     for thread in prange(len(dmatrix)):
         for chunk in range(thread, len(table), len(dmatrix)):
             address, frames, first = table[chunk]
@@ -117,10 +118,19 @@ def backward(
 
 
 class Moments(torch.autograd.Function):
-    """``AttentiveStatistics.moments``, for contiguous float32 chunks that need no gradient."""
+    """The kernels' version of ``AttentiveStatistics.moments``, as an autograd function."""
 
     @staticmethod
     def forward(ctx: Any, chunks: list[Tensor], matrix: Tensor, bias: Tensor, vector: Tensor) -> Tensor:
+        """Return each chunk's weighted means of its frames and of their squares, as [chunks, 2, width].
+
+        Args:
+            ctx: Autograd's store for the backward pass.
+            chunks: Contiguous float32 chunks [frames, width] that need no gradient.
+            matrix: The weights [units, width] of the attention's hidden layer.
+            bias: The bias of that layer.
+            vector: The weights that turn that layer into a frame's score.
+        """
         (units, width), starts = matrix.shape, np.cumsum([0, *map(len, chunks)])
         if any(chunk.shape[1] != width for chunk in chunks):  # the kernels would read past its end
             raise ValueError(f"frames must be {width} wide")
@@ -128,16 +138,17 @@ class Moments(torch.autograd.Function):
         out, kept = torch.zeros(len(chunks), 2, width), (torch.empty(starts[-1], units), torch.empty(starts[-1]))
         ctx.arrays, ctx.chunks = (*(tensor.numpy() for tensor in kept), table), chunks
         parameters = (tensor.detach().contiguous().numpy() for tensor in (matrix.T, bias, vector))
-        forward(out.numpy(), *ctx.arrays, *parameters, use_torchs_threads())
+        _forward_chunks(out.numpy(), *ctx.arrays, *parameters, use_torchs_threads())
         ctx.save_for_backward(out, vector)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of the matrix, bias and vector, from the output's ``gradient`` and what ``ctx`` kept."""
         (out, vector), threads = ctx.saved_tensors, use_torchs_threads()
         dmatrix, dsmall = torch.zeros(threads, len(vector), out.shape[2]), torch.zeros(threads, 2, len(vector))
         # The softmax's backward pass needs the weighted mean of the weights' gradients, which the outputs give.
         tensors = dmatrix, dsmall, gradient.contiguous(), (gradient * out).sum((1, 2))
-        backward(*(tensor.numpy() for tensor in tensors), *ctx.arrays, vector.detach().numpy())
+        _backward_chunks(*(tensor.numpy() for tensor in tensors), *ctx.arrays, vector.detach().numpy())
         return None, dmatrix.sum(0), *dsmall.sum(0)

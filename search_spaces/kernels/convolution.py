@@ -1,9 +1,10 @@
-"""CPU kernels for the unit that every DARTS convolution is made of: ReLU, depthwise, pointwise, batch statistics.
+"""CPU kernels for the unit of every DARTS convolution: ReLU, depthwise, pointwise and batch statistics.
 
-Arrays are float32 and channels-last, with the channels a multiple of eight. Each thread takes whole images through
-all the units of a call, so an image stays in its cache and no two threads write to one place.
+Arrays are float32 and channels-last, and the number of channels is a multiple of eight. Each thread takes whole images
+through all the units of a call, so an image stays in its cache and no two threads write to one place.
 
-A row of ``table`` is one unit: its index, its input's index in ``x``, kernel size, dilation and first depthwise row.
+A row of ``table`` describes one unit: its index, its input's index in ``x``, its kernel size, its dilation, and the
+first row of its depthwise kernel.
 """
 
 import numpy as np
@@ -82,7 +83,20 @@ def forward(
     stride: int,
     threads: int,
 ) -> None:
-    """Fill y [unit, image, h, w, c] and moments [unit, image, 2, c] from relu(scale x + shift)."""
+    """Compute the units in a table, up to their batch norms.
+
+    Args:
+        y: Receives the units' outputs, as [unit, image, h, w, c].
+        moments: Receives each output image's means and variances, as [unit, image, 2, c].
+        x: The inputs [input, image, h, w, c]. A unit reads relu(scale x + shift).
+        scale: The scale [input, c] of the batch norm before the unit, or ones.
+        shift: The shift [input, c] of that batch norm, or zeros.
+        table: The units to compute.
+        taps: The depthwise kernels, as rows of channels.
+        matrices: The pointwise kernels [unit, in, out].
+        stride: The stride of the depthwise convolutions.
+        threads: The number of threads that share the images.
+    """
     _, images, height, width, channels = x.shape
     for thread in prange(threads):
         padded = np.empty((height + 2 * PAD, width + 2 * PAD, channels), np.float32)
@@ -117,7 +131,7 @@ def _spread(padded: Array, g: Array, stride: int) -> None:
 
 @njit(cache=True)
 def _gate(out: Array, g: Array, padded: Array, adds: bool) -> None:
-    """ReLU's backward pass, written or added to ``out``."""
+    """Compute ReLU's backward pass, and write or add it to ``out``."""
     height, width, channels = g.shape
     zero = splat(0.0)
     for row in range(height):
@@ -185,10 +199,23 @@ def backward(
     matrices: Array,
     stride: int,
 ) -> None:
-    """The gradients of ``forward``, given that of y as terms[unit] . (g[unit], y[unit], 1).
+    """Compute the gradients of ``forward``.
 
-    Units past the end of ``g`` use its last entry. ``matrices`` are transposed. ``dtaps`` and ``dmatrices`` have a
-    slice a thread, and are skipped if those are empty.
+    Args:
+        dx: Receives the gradient of scale x + shift.
+        dtaps: The sum of the depthwise kernels' gradients, with one slice for each thread. If the slices are empty, the
+            gradients of both kinds of kernel are skipped.
+        dmatrices: The sum of the pointwise kernels' gradients, likewise.
+        g: The gradient of each unit's batch norm's output. Units past its end use its last entry.
+        terms: The coefficients [unit, 3, c] of g, y and 1 in the gradient of y.
+        y: The outputs of the forward pass.
+        x: The inputs of the forward pass.
+        scale: The scale of the inputs.
+        shift: The shift of the inputs.
+        table: The units to differentiate.
+        taps: The depthwise kernels.
+        matrices: The pointwise kernels, transposed to [unit, out, in].
+        stride: The stride of the depthwise convolutions.
     """
     images, threads = x.shape[1], len(dtaps)
     for thread in prange(threads):

@@ -1,6 +1,7 @@
-"""CPU kernels for batch norm, on many units at once. torch's own is slow on as few channels as a cell has.
+"""CPU kernels for the batch norms of many units at once. Torch's own is slow on as few channels as a cell has.
 
-Activations are float32 [unit, image, h, w, c], with c a multiple of eight. ``state`` is [FIELDS, unit, c].
+Activations are float32 [unit, image, h, w, c], where c is a multiple of eight. ``state`` is [FIELDS, unit, c], and
+holds each norm's statistics, parameters and parameters' gradients.
 """
 
 import numpy as np
@@ -16,7 +17,10 @@ MEAN, INVERSE, GAIN, BIAS, SCALE, SHIFT, DGAIN, DBIAS = range(FIELDS)  # the nor
 
 @njit(cache=True)
 def image_moments(out: Array, y: Array) -> None:
-    """Each channel's mean, and its variance, summed about the first pixel so that a large mean cannot cancel it."""
+    """Write each channel's mean and variance over one image ``y`` to ``out`` [2, c].
+
+    The sums are taken about the first pixel, so that a large mean cannot cancel the variance.
+    """
     channels = y.shape[-1]
     share = splat(channels / y.size)
     for c in range(0, channels, LANES):
@@ -31,6 +35,7 @@ def image_moments(out: Array, y: Array) -> None:
 
 @njit(cache=True, parallel=True)
 def measure(moments: Array, y: Array) -> None:
+    """Write the channels' means and variances of each image in ``y`` to ``moments`` [image, 2, c]."""
     for image in prange(len(y)):
         image_moments(moments[image], y[image])
 
@@ -39,7 +44,18 @@ def measure(moments: Array, y: Array) -> None:
 def fit(
     state: Array, moments: Array, means: Array, variances: Array, first: int, last: int, count: int, training: bool
 ) -> None:
-    """Set the state of some units from their images' moments, and update the running ones, or else from those."""
+    """Set the statistics, the scale and the shift of a range of units' norms.
+
+    Args:
+        state: The norms' state, which is changed in place.
+        moments: Each image's means and variances, as [unit, image, 2, c].
+        means: The running means [unit, c].
+        variances: The running variances [unit, c].
+        first: The first unit of the range.
+        last: The unit after its end.
+        count: The number of values of one channel in the batch.
+        training: Whether to use the batch's statistics and update the running ones, or to use the running ones.
+    """
     _, images, _, channels = moments.shape
     for unit in range(first, last):
         for c in range(channels):
@@ -59,7 +75,15 @@ def fit(
 
 @njit(cache=True, parallel=True)
 def combine(out: Array, y: Array, state: Array, weights: Array, first: int) -> None:
-    """out = the weighted sum of the norms of the units from ``first``."""
+    """Compute the weighted sum of the normalised activations of the last units.
+
+    Args:
+        out: Receives the sum, as [1, image, h, w, c].
+        y: The activations of all the units.
+        state: The norms' state.
+        weights: A weight for each unit in the sum.
+        first: The first unit in the sum.
+    """
     units, images, height, width, channels = y.shape
     size = height * width * channels
     for image in prange(images):
@@ -75,7 +99,14 @@ def combine(out: Array, y: Array, state: Array, weights: Array, first: int) -> N
 
 @njit(cache=True, parallel=True)
 def correlate(sums: Array, g: Array, y: Array, mean: Array) -> None:
-    """sums [unit, image, 2, c] = the sums of g and of g (y - mean). A single g serves every unit."""
+    """Compute the two sums over each image that batch norm's backward pass needs.
+
+    Args:
+        sums: Receives the sums of g and of g (y - mean), as [unit, image, 2, c].
+        g: The gradient of each norm's output. A single entry serves every unit.
+        y: The activations.
+        mean: Their means [unit, c].
+    """
     units, images, height, width, channels = y.shape
     size = height * width * channels
     for image in prange(images):
@@ -94,7 +125,17 @@ def correlate(sums: Array, g: Array, y: Array, mean: Array) -> None:
 def differentiate(
     terms: Array, state: Array, sums: Array, weights: Array, first: int, count: int, training: bool
 ) -> Array:
-    """From ``correlate``'s sums: the gains' and biases' gradients, the weights', and ``terms`` [unit, 3, c]."""
+    """Return the gradient of the units' weights in a sum, and prepare the other gradients of their norms.
+
+    Args:
+        terms: Receives the coefficients [unit, 3, c] of g, y and 1 in the gradient of the activations y.
+        state: The norms' state, which receives the gradients of the gains and biases.
+        sums: The result of ``correlate``.
+        weights: A weight for each unit to differentiate.
+        first: The first of those units.
+        count: The number of values of one channel in the batch.
+        training: Whether the norms used the batch's own statistics.
+    """
     _, images, _, channels = sums.shape
     dweights = np.zeros_like(weights)
     for unit in range(first, first + len(weights)):
@@ -116,7 +157,14 @@ def differentiate(
 
 @njit(cache=True)
 def image_gradient(out: Array, g: Array, y: Array, terms: Array) -> None:
-    """Batch norm's backward pass, which is affine in g and y once its sums are known."""
+    """Compute batch norm's backward pass for one image, which is affine in g and y once the batch's sums are known.
+
+    Args:
+        out: Receives the gradient of the activations.
+        g: The gradient of the norm's output.
+        y: The activations.
+        terms: The unit's coefficients [3, c], from ``differentiate``.
+    """
     channels = y.shape[-1]
     for c in range(0, channels, LANES):
         a, b, constant = load(terms, c), load(terms, channels + c), load(terms, 2 * channels + c)
@@ -126,5 +174,13 @@ def image_gradient(out: Array, g: Array, y: Array, terms: Array) -> None:
 
 @njit(cache=True, parallel=True)
 def unnormalize(out: Array, g: Array, y: Array, terms: Array) -> None:
+    """Compute one unit's batch norm's backward pass for all images.
+
+    Args:
+        out: Receives the gradient of the activations, as [image, h, w, c].
+        g: The gradient of the norm's output.
+        y: The activations.
+        terms: The unit's coefficients [3, c], from ``differentiate``.
+    """
     for image in prange(len(y)):
         image_gradient(out[image], g[image], y[image], terms)

@@ -1,7 +1,8 @@
-"""Eight-lane float vectors for numba, and the matrix products that the CPU kernels share.
+"""Vectors of eight floats for numba, and the matrix products that the CPU kernels share.
 
-LLVM's own vectoriser does badly on loops as short as a cell's channel count, so the kernels name their vectors.
-LLVM lowers them to whatever the processor has. Offsets count floats from the start of a contiguous array.
+LLVM's own vectoriser does badly on loops as short as a cell's number of channels, so the kernels use explicit vectors,
+which LLVM lowers to whatever the processor has. Each float of a vector is called a lane. Offsets count floats from the
+start of a contiguous array, and are not checked.
 """
 
 import operator
@@ -54,6 +55,8 @@ def _repeat(builder: Any, scalar: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
+    """Return the vector that begins at ``offset`` in ``array``."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _read(builder, _address(context, builder, array, *args))
 
@@ -62,6 +65,14 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write a vector to memory.
+
+    Args:
+        array: The array to write to.
+        offset: The place of the first lane.
+        value: The vector.
+    """
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         _write(builder, _address(context, builder, array, *args[:2]), args[2])
 
@@ -70,12 +81,20 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, scalar: Any) -> Any:
+    """Return a vector with ``scalar`` in every lane."""
     return vector(types.float32), lambda context, builder, signature, args: _repeat(builder, args[0])
 
 
 @intrinsic
 def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Lane by lane, ``then`` where a > b or either is NaN, and ``otherwise`` elsewhere."""
+    """Choose between two vectors, lane by lane.
+
+    Args:
+        a: The left side of the comparison.
+        b: The right side of the comparison.
+        then: The result where a > b, or where either is NaN.
+        otherwise: The result elsewhere.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_unordered(">", args[0], args[1]), args[2], args[3])
@@ -104,14 +123,23 @@ _define(operator.truediv, "fdiv")
 def tile(
     _: Any, rows: Any, columns: Any, scalar: Any, counts: Any, out: Any, o: Any, a: Any, at: Any, b: Any, bt: Any
 ) -> Any:
-    """The inner loop of every convolution and product here, with its sums held in registers.
+    """Run the inner loop of every convolution and matrix product here, with its sums held in registers.
 
-    For r < rows, and summing over i < counts[0] and j < counts[1]:
+    For each r < rows, and summing over i < counts[0] and j < counts[1], it computes:
 
         out[o[0] + r o[1]] = sum a[at[0] + r at[1] + i at[2] + j at[3]] * b[bt[0] + i bt[1] + j bt[2]]
 
-    Elements of ``out`` and ``b`` are ``columns`` vectors side by side. Those of ``a`` are one vector or, if
-    ``scalar``, one float for all lanes. The first three arguments must be constants.
+    Args:
+        rows: The number of results, which must be a constant.
+        columns: How many vectors side by side make an element of out and of b, which must be a constant.
+        scalar: Whether an element of a is one float for all lanes, or else one vector. It must be a constant.
+        counts: The lengths of the two sums.
+        out: The array that receives the results.
+        o: The first offset in out, and its step with r.
+        a: The array of left factors.
+        at: The first offset in a, and its steps with r, i and j.
+        b: The array of right factors.
+        bt: The first offset in b, and its steps with i and j.
     """
     if not all(isinstance(constant, types.Literal) for constant in (rows, columns, scalar)):
         return None
@@ -148,7 +176,7 @@ def tile(
 
 @intrinsic
 def floats_at(_: Any, address: Any) -> Any:
-    """A pointer for ``numba.carray``, which lets one call take many separate arrays."""
+    """Return ``address`` as a pointer for ``numba.carray``, which lets one call take many separate arrays."""
     pointer = types.CPointer(types.float32)
     return pointer(types.intp), lambda context, builder, _, args: builder.inttoptr(
         args[0], context.get_value_type(pointer)
@@ -157,7 +185,13 @@ def floats_at(_: Any, address: Any) -> Any:
 
 @njit(cache=True)
 def product(out: Array, x: Array, matrix: Array) -> None:
-    """out = x matrix, for each row along the last axis of x."""
+    """Multiply each row of an array by a matrix.
+
+    Args:
+        out: Receives the products, as [..., outputs].
+        x: The rows [..., inputs].
+        matrix: The matrix [inputs, outputs], where outputs is a multiple of eight.
+    """
     inputs, outputs = matrix.shape
     rows, row, wide = x.size // inputs, 0, outputs % (2 * LANES) == 0
     while row < rows:
@@ -175,7 +209,14 @@ def product(out: Array, x: Array, matrix: Array) -> None:
 
 @njit(cache=True)
 def add_product(total: Array, part: Array, x: Array, y: Array) -> None:
-    """total += x' y, over the rows along their last axes. ``part`` is scratch of total's shape."""
+    """Add the matrix product x' y to a running total.
+
+    Args:
+        total: The total [left, right], both multiples of eight.
+        part: Scratch space of the same shape.
+        x: The rows [..., left].
+        y: As many rows [..., right].
+    """
     left, right = total.shape
     wide = right % (2 * LANES) == 0
     for c in range(0, right, 2 * LANES if wide else LANES):
@@ -190,6 +231,14 @@ def add_product(total: Array, part: Array, x: Array, y: Array) -> None:
 
 @njit(cache=True)
 def add(total: Array, part: Array, first: int, last: int) -> None:
+    """Add a range of one array to the same range of another.
+
+    Args:
+        total: The array to add to.
+        part: The array to add.
+        first: The offset at which the range begins.
+        last: The offset after its end, a whole number of vectors later.
+    """
     for at in range(first, last, LANES):
         store(total, at, load(total, at) + load(part, at))
 
