@@ -5,32 +5,42 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from experiments.config.settings import Settings, data_changes, settings_of, with_whole_paths
+from experiments.config.changes import data_changes
+from experiments.config.recipe import recipe_of
+from experiments.config.settings import Settings
 from experiments.corpus import loading as corpora
 from experiments.corpus.layouts import LAYOUTS
 from experiments.corpus.layouts.layout import Layout
 from experiments.corpus.recording import Recording, Row
+from experiments.runs import paths
 from experiments.runs.model_folder import open_model
 from nas.compute.resources import Compute
 from nas.study.database import database_at
-from nas.study.plan import make_plan
+from nas.study.planning import make_plan
 from nas.workflows.trained import Place, TrainedModel
+from search_spaces.branches.base import Branch
+from search_spaces.branches.vector import VectorBranch
+from search_spaces.encoders.families import SpeechFamily
 from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype, read_genotype
-from search_spaces.plugins import add_cell_operation, add_fusion_operator
+from search_spaces.plugins import add_branch, add_cell_operation, add_fusion_operator, add_speech_family
+from search_spaces.rules import setting
 from search_spaces.spec import load_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = [
-    "Corpus", "InputError", "Layout", "Retraining", "Row", "Search", "TrainedModel", "add_cell_operation",
-    "add_corpus", "add_fusion_operator", "load_corpus", "load_model", "retrain", "search",
+    "Branch", "Corpus", "InputError", "Layout", "Retraining", "Row", "Search", "SpeechFamily", "TrainedModel",
+    "VectorBranch", "add_branch", "add_cell_operation", "add_corpus", "add_fusion_operator", "add_speech_family",
+    "load_corpus", "load_model", "retrain", "search", "setting",
 ]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A corpus that has been read, with the settings that it was read by. Its notes end with any warnings."""
+
     path: Path | None  # None is the synthetic demo
     settings: Mapping[str, Any]
     recordings: tuple[Recording, ...]
@@ -40,7 +50,7 @@ class Corpus:
         return f"Corpus({self.path or 'synthetic demo'}, {len(self.recordings)} recordings)"
 
     def table(self) -> "pd.DataFrame":
-        """A row for each recording, without its text."""
+        """Return a row for each recording, without its text."""
         import pandas as pd
 
         columns = "id", "speaker", "label", "split", "score", "age", "sex", "seconds", "audio", "transcript"
@@ -49,36 +59,44 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Search:
+    """A finished search, read from its folder."""
+
     folder: Path
 
     @property
     def genotype(self) -> Genotype:
-        return read_genotype(self.folder / "genotype.json")
+        """The winner."""
+        return read_genotype(self.folder / paths.GENOTYPE)
 
     @property
     def trials(self) -> "pd.DataFrame":
+        """A row for each trial: its state, validation loss, seconds and settings."""
         import pandas as pd
 
-        return pd.read_csv(self.folder / "trials.csv")
+        return pd.read_csv(self.folder / paths.TRIALS_TABLE)
 
 
 @dataclass(frozen=True)
 class Retraining:
+    """A finished retraining, read from its folder."""
+
     folder: Path
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return dict(load_json(self.folder / "metrics.json"))
+        """The scores of the model, the baselines and the controls, as metrics.json holds them."""
+        return dict(load_json(self.folder / paths.METRICS))
 
     @property
     def predictions(self) -> "pd.DataFrame":
+        """A row for each test recording and seed."""
         from experiments.evaluation.predictions import read_predictions
 
-        return read_predictions(self.folder / "predictions.csv")
+        return read_predictions(self.folder / paths.PREDICTIONS)
 
 
 def load_corpus(path: Place | None = None, settings: Mapping[str, Any] | None = None) -> Corpus:
-    """Read a manifest or a corpus folder or, without a path, the synthetic demo."""
+    """Read the manifest or corpus folder at ``path``, or else the synthetic demo, by these ``data.*`` ``settings``."""
     changes, place = data_changes(settings or {}), _path(path)
     found = corpora.load_corpus(place, Settings().changed(changes).data, audio=False, text=False, labels=False)
     return Corpus(place, changes, found.recordings, found.notes)
@@ -98,7 +116,21 @@ def search(
     workers: int | None = None,
     storage: str | None = None,
 ) -> Search:
-    """As ``dementia-nas search``. The same call again resumes."""
+    """Search for a model, as ``dementia-nas search`` does. The same call again resumes.
+
+    Args:
+        data: A corpus or its path. Without it, the synthetic demo.
+        space: The search space. Without it, the preset's, or darts_speech.
+        trials: The trials in the study.
+        epochs: The most epochs that one model trains for.
+        preset: A paper's recipe to start from.
+        config: A TOML file of settings and dimensions.
+        settings: Settings to fix, by the keys of ``--set``.
+        out: The run folder. Without it, one under runs/.
+        device: auto, cpu, cuda, cuda:N or mps.
+        workers: The processes that share the work.
+        storage: The URL of a PostgreSQL database that several machines share.
+    """
     from nas.workflows.search import run
 
     path, changes = _data(data, settings, {"search.trials": trials})
@@ -122,19 +154,31 @@ def retrain(
     device: str = "auto",
     workers: int | None = None,
 ) -> Retraining:
-    """As ``dementia-nas retrain``. Without ``data``, on the search's."""
+    """Train a genotype from fresh weights and score it, as ``dementia-nas retrain`` does.
+
+    Args:
+        genotype: A search, or the path of a genotype.
+        data: A corpus or its path. Without it, the search's.
+        seeds: How many times to train from fresh weights.
+        epochs: The most epochs that one model trains for.
+        settings: Settings to change, by the keys of ``--set``.
+        baselines: The baselines to run beside the cheap ones.
+        out: The run folder. Without it, one under runs/.
+        device: auto, cpu, cuda, cuda:N or mps.
+        workers: The processes that share the work.
+    """
     from experiments.corpus.sources import DEMO
     from experiments.evaluation.baselines import chosen_baselines
     from nas.workflows.retrain import run
 
-    file = genotype.folder / "genotype.json" if isinstance(genotype, Search) else Path(genotype).expanduser()
+    file = genotype.folder / paths.GENOTYPE if isinstance(genotype, Search) else Path(genotype).expanduser()
     found, (path, changes) = (
         read_genotype(file),
         _data(data, settings, {"training.seeds": seeds, "training.epochs": epochs}),
     )
     if isinstance(data, Corpus) and path is None and found.provenance.data:
         path = DEMO
-    known = settings_of(found).flat() if str(path and path.resolve()) == found.provenance.data else {}
+    known = recipe_of(found).shared.flat() if str(path and path.resolve()) == found.provenance.data else {}
     changes = {key: value for key, value in changes.items() if not key.startswith("data.") or known.get(key) != value}
     names, compute = chosen_baselines(",".join(baselines)), Compute(device, workers=workers)
     return Retraining(run(file, found, path, _path(out), changes, names, {}, compute).folder)
@@ -143,14 +187,21 @@ def retrain(
 def load_model(
     run: Retraining | Place, *, device: str = "auto", speech_model: Place | None = None, text_model: Place | None = None
 ) -> TrainedModel:
-    """From a retraining's folder or an exported one. The last two say where a local encoder lies now."""
-    moved = {f"{part}.model": str(name) for part, name in (("speech", speech_model), ("text", text_model)) if name}
+    """Load a trained model.
+
+    Args:
+        run: A retraining, or the folder of one or of an exported model.
+        device: auto, cpu, cuda, cuda:N or mps.
+        speech_model: Where the model's speech encoder lies now, if its folder has moved.
+        text_model: The same for its text encoder.
+    """
+    moved = {modality: str(name) for modality, name in (("speech", speech_model), ("text", text_model)) if name}
     folder = run.folder if isinstance(run, Retraining) else Path(run).expanduser()
-    return TrainedModel(open_model(folder, with_whole_paths(moved)), device)
+    return TrainedModel(open_model(folder, moved), device)
 
 
 def add_corpus(layout: Layout) -> None:
-    """Make a corpus's folder readable wherever a path is taken."""
+    """Make the folders that ``layout`` describes readable wherever a path is taken."""
     LAYOUTS[:] = [*(known for known in LAYOUTS if known.name != layout.name), layout]
 
 
@@ -162,4 +213,4 @@ def _data(
     data: Corpus | Place | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any]
 ) -> tuple[Path | None, dict[str, Any]]:
     path, own = (data.path, data.settings) if isinstance(data, Corpus) else (_path(data), {})
-    return path, with_whole_paths({**own, **(settings or {}), **{k: v for k, v in options.items() if v is not None}})
+    return path, {**own, **(settings or {}), **{k: v for k, v in options.items() if v is not None}}

@@ -1,6 +1,6 @@
-"""Builds the model that an architecture describes."""
+"""The network that an architecture describes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -9,80 +9,101 @@ from torch.nn import functional as F
 
 from fusion.mine import Mine
 from fusion.operators import OPERATORS, Operator, Stream
-from search_spaces.encoders.branch import Branch, Standardize
-from search_spaces.encoders.image import ImageBranch
-from search_spaces.encoders.ssl import SslBranch
-from search_spaces.encoders.text import TextBranch
-from search_spaces.genotype import OUTPUTS, Architecture, Genotype, SslSpeech
+from search_spaces.architecture import OUTPUTS, Architecture, RelaxedFusion
+from search_spaces.branches.base import MODALITIES
+from search_spaces.branches.modules import BranchModule, Standardize
+from search_spaces.branches.sources import Input
+from search_spaces.errors import InputError
+from search_spaces.genotype import Genotype
 from search_spaces.supernet.choice import Choice
 from search_spaces.supernet.mixed import MixedFusion
-from search_spaces.supernet.relaxed import RelaxedFusion
 
 
 class Output(NamedTuple):
-    logits: Tensor  # for regression, one column: the standardised score
-    losses: dict[str, Tensor]  # weighted, to be added to the task's loss
-    speech_logits: Tensor | None = None  # in training, from the images alone
+    """What a network gives for a batch.
+
+    Attributes:
+        logits: A column for each class or, for regression, one column with the standardised score.
+        losses: Extra losses by name, weighted and ready to be added to the task's loss.
+        speech_logits: In training, the logits from the images alone.
+    """
+
+    logits: Tensor
+    losses: dict[str, Tensor]
+    speech_logits: Tensor | None = None
 
 
 class Model(nn.Module):
+    """The branches, the fusion and the head of ``architecture``, with fresh weights.
+
+    Attributes:
+        branches: Each branch's module, by the branch's name.
+    """
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        speech, text, fusion, head = architecture.speech, architecture.text, architecture.fusion, architecture.head
-        sequences = architecture.reads_sequences
-        self.speech: Branch | None = None
-        if speech:
-            self.speech = (
-                SslBranch(speech, sequences) if isinstance(speech, SslSpeech) else ImageBranch(speech, sequences)
-            )
-        self.ssl = SslBranch(architecture.ssl, False) if architecture.ssl else None
-        self.text = TextBranch(text, sequences) if text else None
+        fusion, head, sequences = architecture.fusion, architecture.head, architecture.reads_sequences
+        self.branches: dict[str, BranchModule[Any]] = {}
+        for section, branch in architecture.sections.items():
+            self.branches[branch.name] = branch.build(sequences)
+            self.add_module(section, self.branches[branch.name])
+        self._joined = [names for modality in MODALITIES if (names := list(architecture.of(modality)))]
+        widths = [sum(self.branches[name].width for name in names) for names in self._joined]
         self.fusion: Operator | MixedFusion | None = None
         self.mine, self.mine_weight = None, fusion.mine_weight if fusion else 0.0
-        widths = sum(branch.width for branch in (self.speech, self.ssl) if branch), self.text.width if self.text else 0
-        if fusion and self.speech and self.text:
-            items = [(self.speech.item_width, self.text.item_width)] if sequences else []
+        if fusion:
+            speech, text = widths
+            items = [tuple(module.item_width for module in self.branches.values())] if sequences else []
             if isinstance(fusion, RelaxedFusion):
-                self.fusion = MixedFusion(*widths, fusion)
+                self.fusion = MixedFusion(speech, text, fusion)
             else:
-                self.fusion = OPERATORS[fusion.operator](*widths, fusion.width, fusion.out, *items)
-            self.mine = Mine(*widths) if fusion.mine_weight else None
+                self.fusion = OPERATORS[fusion.operator](speech, text, fusion.width, fusion.out, *items)
+            self.mine = Mine(speech, text) if fusion.mine_weight else None
         width, outputs = self.fusion.out_width if self.fusion else sum(widths), OUTPUTS[architecture.task]
         hidden = [nn.Linear(width, head.width), nn.ReLU()] if head.width else []
         last = nn.Linear(head.width or width, outputs)
         self.head = nn.Sequential(*hidden, nn.Dropout(head.dropout), last)
-        if not hidden and not any(spec.projection for spec in (speech, text) if spec) and not fusion:
+        if not (hidden or fusion or any(branch.projection for branch in architecture.branches.values())):
             # A linear probe: on a hundred rows, the noise of a random start would never be trained away.
             nn.init.zeros_(last.weight)
         self.speech_head, self.speech_weight = None, head.speech_weight
-        if head.speech_weight and self.speech:
-            self.speech_head = nn.Linear(self.speech.width, outputs)
+        if head.speech_weight and architecture.of("speech"):
+            self.speech_head = nn.Linear(self.branches[self._joined[0][0]].width, outputs)
         self.score = Standardize() if architecture.task == "mmse" else None
 
-    def streams(self, speech: Any, text: Any, ssl: Any = None) -> list[Stream]:
-        """What is fused: speech and then text, of those that the model reads."""
-        streams = [branch(inputs) for branch, inputs in ((self.speech, speech), (self.text, text)) if branch]
-        if self.ssl:
-            streams[0] = Stream(torch.cat([streams[0].vector, self.ssl(ssl).vector], 1))
-        return streams
+    def streams(self, inputs: Mapping[str, Input]) -> dict[str, Stream]:
+        """Run each branch on its entry of ``inputs``."""
+        return {name: module(inputs[name]) for name, module in self.branches.items()}
 
-    def decide(self, streams: Sequence[Stream]) -> Tensor:
-        return _precise(self.head(self.fusion(*streams) if self.fusion else streams[0].vector))
+    def by_modality(self, streams: Mapping[str, Stream]) -> list[Stream]:
+        """Join the branches' ``streams`` into one for speech and then one for text, of those that the model reads."""
+        return [
+            streams[names[0]] if len(names) == 1 else Stream(torch.cat([streams[name].vector for name in names], 1))
+            for names in self._joined
+        ]
 
-    def forward(self, speech: Any, text: Any, ssl: Any = None) -> Output:
-        streams, losses, alone = self.streams(speech, text, ssl), {}, None
+    def decide(self, streams: Mapping[str, Stream]) -> Tensor:
+        """Return the logits for the branches' ``streams``."""
+        return self._logits(self.by_modality(streams))
+
+    def _logits(self, joined: list[Stream]) -> Tensor:
+        return _precise(self.head(self.fusion(*joined) if self.fusion else joined[0].vector))
+
+    def forward(self, inputs: Mapping[str, Input]) -> Output:
+        """Return the logits and the extra losses for ``inputs``, which map each branch's name to its input."""
+        joined, losses, alone = self.by_modality(self.streams(inputs)), {}, None
         if self.mine and self.training:
-            losses["mine"] = -self.mine_weight * self.mine(*(stream.vector for stream in streams))
+            losses["mine"] = -self.mine_weight * self.mine(*(stream.vector for stream in joined))
         if self.speech_head and self.training:
-            alone = _precise(self.speech_head(streams[0].vector[:, : self.speech_head.in_features]))
-        return Output(self.decide(streams), losses, alone)
+            alone = _precise(self.speech_head(joined[0].vector[:, : self.speech_head.in_features]))
+        return Output(self._logits(joined), losses, alone)
 
     def task_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Cross-entropy, or the squared error in units of the training scores' variance."""
+        """Return the cross-entropy of ``logits`` for ``targets``, or the squared error of the standardised score."""
         return F.mse_loss(logits[:, 0], self.score(targets)) if self.score else F.cross_entropy(logits, targets)
 
     def predict(self, logits: Tensor) -> Tensor:
-        """Class probabilities, or the score."""
+        """Turn ``logits`` into class probabilities, or into the score."""
         return torch.addcmul(self.score.mean, logits, self.score.deviation) if self.score else logits.softmax(1)
 
     @property
@@ -92,7 +113,7 @@ class Model(nn.Module):
 
     @property
     def alphas(self) -> list[nn.Parameter]:
-        """The parameters that describe the architecture."""
+        """The parameters that weigh the options of those choices."""
         return [parameter for choice in self.choices for parameter in choice.parameters(recurse=False)]
 
 
@@ -101,5 +122,14 @@ def _precise(logits: Tensor) -> Tensor:
 
 
 def build_model(genotype: Genotype | Architecture) -> Model:
-    """A model with fresh weights. An architecture whose cells are not yet chosen gives the supernet."""
-    return Model(genotype.architecture if isinstance(genotype, Genotype) else genotype)
+    """Return a network with fresh weights.
+
+    Args:
+        genotype: A genotype whose one member is a network, or a member's architecture. An architecture whose cells are
+            not yet chosen gives the supernet.
+    """
+    if isinstance(genotype, Architecture):
+        return Model(genotype)
+    if [member.learner.kind for member in genotype.members] != ["gradient"]:
+        raise InputError("this genotype is not one network. Give build_model the architecture of one of its networks.")
+    return Model(genotype.members[0].architecture)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from search_spaces.darts.layout import CONVOLUTIONS
-from search_spaces.genotype import EDGES, OPERATIONS
+from search_spaces.darts.topology import EDGES, OPERATIONS
 
 
 def unit(channels, k, stride, dilation, affine):

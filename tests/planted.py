@@ -17,7 +17,7 @@ from experiments.features.batches import Dataset, Source
 from experiments.training.runtime import CPU
 from nas.oneshot.diagnostics import CELLS
 from nas.oneshot.supernet import Supernet
-from search_spaces.genotype import OPERATIONS
+from search_spaces.darts.topology import OPERATIONS
 
 CHANCE = {"conv": 4 / 7, "5x5": 2 / 7}  # the share of the operations with that in their name
 BAR = 0.45  # the share of 5x5 convolutions that a search must pass; shuffled labels give up to 0.34 on average

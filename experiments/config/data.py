@@ -1,11 +1,13 @@
 """The ``data.*`` settings, which say how a corpus is read."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
+from search_spaces.rules import setting
 from search_spaces.spec import Spec
 
 # One term of data.speaker: where the person is named and, for a name, which of its parts.
@@ -14,23 +16,33 @@ SPEAKER_TERM = re.compile(
 )
 
 
+_fixed = partial(setting, search="never")  # every trial must see the same recordings
+
+
 class DataOptions(Spec):
     """The settings that choose a corpus's recordings, label them, and say who speaks in them."""
 
-    # "participant" cuts the interviewer out if every training recording has time marks, "marked" wherever one has.
-    audio: Literal["participant", "marked", "whole"] = "participant"
-    test_fraction: float = Field(default=0.3, gt=0, lt=1)  # set aside when the corpus has no test split
-    split_seed: int = Field(default=0, ge=0, lt=2**31)
-    task: str | None = None  # this and the next three are names joined by commas
-    cases: str | None = None  # the groups labelled 1
-    controls: str | None = None  # the groups labelled 0
-    exclude: str | None = None  # ids or speakers
-    speaker: str | None = None  # what names the person, such as column:code, folder or name:1-2; or "recording"
-    labels: str | None = None  # a label table that ships separately
-    media: str | None = None  # a folder of audio that ships separately
-    participant: str | None = None  # the participant's code in transcripts and segmentations
-    transcripts: Literal["manual", "asr"] = "manual"
-    duplicates: Literal["sound", "bytes"] = "sound"  # how two recordings are found to be the same
+    audio: Literal["participant", "marked", "whole"] = _fixed(
+        "participant",
+        "Whether the interviewer is cut out if every training recording has time marks (`participant`), wherever "
+        "there are marks (`marked`), or never (`whole`).",
+    )
+    test_fraction: float = _fixed(0.3, "The share of the speakers set aside where there is no test split.", gt=0, lt=1)
+    split_seed: int = _fixed(0, "The seed that chooses them.", ge=0, lt=2**31)
+    task: str | None = _fixed(None, "The speaking tasks to read, joined by commas.")
+    cases: str | None = _fixed(None, "The groups labelled 1, such as `AD,MCI`. Other groups are left out.")
+    controls: str | None = _fixed(None, "The groups labelled 0.")
+    exclude: str | None = _fixed(None, "The ids or speakers to leave out.")
+    speaker: str | None = _fixed(
+        None, "What names the person, such as `column:code`, `folder` or `name:1-2`, or `recording` if each is another."
+    )
+    labels: str | None = _fixed(None, "A table of labels that lies outside the corpus.")
+    media: str | None = _fixed(None, "A folder of audio that lies outside the corpus.")
+    participant: str | None = _fixed(None, "The participant's code in transcripts and segmentations.")
+    transcripts: Literal["manual", "asr"] = _fixed("manual", "At `asr`, PROCESS-2's Whisper transcripts are read.")
+    duplicates: Literal["sound", "bytes"] = _fixed(
+        "sound", "Whether copies of a recording are found by their sound, or only as identical files."
+    )
 
     @field_validator("task", "cases", "controls", "exclude", "speaker", "participant", mode="before")
     @classmethod

@@ -4,19 +4,29 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from experiments.config.settings import Settings
-from search_spaces.spaces import Range, Space
+from search_spaces.dimensions import Range, Space
 from search_spaces.spec import unknown
 
 
 @dataclass(frozen=True)
 class Preset:
+    """A starting point in a search space.
+
+    Attributes:
+        space: The name of the space.
+        ours: The values that we chose.
+        paper: The values that a paper states.
+        dimensions: Dimensions that replace or join the space's own.
+    """
+
     space: str
     ours: dict[str, Any]
-    paper: dict[str, Any] = field(default_factory=dict)  # the values that the paper states
-    dimensions: Space = field(default_factory=dict)  # in place of the space's own
+    paper: dict[str, Any] = field(default_factory=dict)
+    dimensions: Space = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:
+        """The settings of the first trial."""
         return Settings().changed(self.ours | self.paper)
 
 
@@ -30,7 +40,7 @@ _DARTS = {
     "search.most_skips": 2,
     "search.redraw": True,
     "search.rank": "derived",
-    "speech.depth": 4,
+    "cells.depth": 4,
     "text.pooling": "cls",
     "head.speech_weight": 1.0,
     "training.epochs": 100,
@@ -52,12 +62,12 @@ _DEMO = {
     "training.protocol": "holdout",
     "training.folds": 5,
 }
-_DEMO_SPACE: Space = {**_DARTS_SPACE, "speech.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
+_DEMO_SPACE: Space = {**_DARTS_SPACE, "cells.depth": (4, 6), "search.alpha_rate": Range(low=2e-2, high=1e-1, log=True)}
 _DEMO_ENCODER = "facebook/wav2vec2-base-960h"
 _JOINT = {"ssl_branch": "beside", "ssl.layer_mix": "single", "search.one_shot": True}
 _FUSION = {
     "speech.kind": "ssl",
-    "speech.projection": 0,
+    "ssl.projection": 0,
     "text.projection": 0,
     "text.pooling": "mean",
     "fusion.operator": "gmu",
@@ -76,17 +86,17 @@ PRESETS: dict[str, Preset] = {
     "darts-practical": Preset("darts_speech", _DARTS, dimensions=_DARTS_SPACE),
     "darts-demo": Preset("darts_speech", _DARTS | _DEMO, dimensions=_DEMO_SPACE),
     "fusion-practical": Preset("fusion", _FUSION),
-    "fusion-demo": Preset("fusion", _FUSION | {"speech.model": _DEMO_ENCODER, "search.trials": 20}),
+    "fusion-demo": Preset("fusion", _FUSION | {"ssl.model": _DEMO_ENCODER, "search.trials": 20}),
     "joint-practical": Preset("joint", _DARTS | _JOINT, dimensions=_DARTS_SPACE),
     "joint-demo": Preset("joint", _DARTS | _DEMO | _JOINT | {"ssl.model": _DEMO_ENCODER}, dimensions=_DEMO_SPACE),
     "darts-bert": Preset(
         "darts_speech",
         paper={
-            "speech.depth": 8,
-            "speech.projection": 64,
-            "speech.image.bands": 224,
-            "speech.image.hop": 1024,
-            "speech.image.size": 224,
+            "cells.depth": 8,
+            "cells.projection": 64,
+            "cells.image.bands": 224,
+            "cells.image.hop": 1024,
+            "cells.image.size": 224,
             "text.model": "google-bert/bert-base-uncased",
             "text.tuned_layers": "all",
             "text.pooling": "cls",
@@ -104,8 +114,8 @@ PRESETS: dict[str, Preset] = {
         },
         ours={
             **_PLAIN,
-            "speech.channels": 16,
-            "speech.image.n_fft": 2048,
+            "cells.channels": 16,
+            "cells.image.n_fft": 2048,
             "fusion.width": 32,
             "training.rate": 1e-3,
             "training.text_rate": 2e-5,
@@ -116,17 +126,17 @@ PRESETS: dict[str, Preset] = {
             "search.strategy": "darts",
             "search.alpha_rate": 1e-2,
         },
-        dimensions={"speech.depth": (4, 8, 12, 16, 20, 24, 28, 30)},
+        dimensions={"cells.depth": (4, 8, 12, 16, 20, 24, 28, 30)},
     ),
     "hubert-mine": Preset(
         "fusion",
         paper={
             "speech.kind": "ssl",
-            "speech.chunk_seconds": 10,
-            "speech.tuned_layers": "all",
-            "speech.layer_mix": "last",
-            "speech.last_layers": 2,
-            "speech.pooling": "attentive",
+            "ssl.chunk_seconds": 10,
+            "ssl.tuned_layers": "all",
+            "ssl.layer_mix": "last",
+            "ssl.last_layers": 2,
+            "ssl.pooling": "attentive",
             "text.tuned_layers": "all",
             "text.pooling": "cls",
             "fusion.operator": "at_fusion",
@@ -143,10 +153,10 @@ PRESETS: dict[str, Preset] = {
         },
         ours={
             **_PLAIN,
-            "speech.model": "facebook/hubert-base-ls960",
-            "speech.standardize": False,
-            "speech.attention_width": 32,
-            "speech.projection": 0,
+            "ssl.model": "facebook/hubert-base-ls960",
+            "ssl.standardize": False,
+            "ssl.attention_width": 32,
+            "ssl.projection": 0,
             "text.model": "google-bert/bert-base-uncased",
             "text.projection": 0,
             "fusion.width": 128,
@@ -161,10 +171,10 @@ PRESETS: dict[str, Preset] = {
         "fusion",
         paper={
             "speech.kind": "ssl",
-            "speech.model": "facebook/wav2vec2-large-960h-lv60-self",
-            "speech.layer_mix": "tsac",
-            "speech.pooling": "mean",
-            "speech.projection": 0,
+            "ssl.model": "facebook/wav2vec2-large-960h-lv60-self",
+            "ssl.layer_mix": "tsac",
+            "ssl.pooling": "mean",
+            "ssl.projection": 0,
             "text.tuned_layers": "all",
             "text.pooling": "mean",
             "text.projection": 0,
@@ -179,9 +189,9 @@ PRESETS: dict[str, Preset] = {
         },
         ours={
             **_PLAIN,
-            "speech.tuned_layers": 0,
-            "speech.chunk_seconds": 10,
-            "speech.standardize": False,
+            "ssl.tuned_layers": 0,
+            "ssl.chunk_seconds": 10,
+            "ssl.standardize": False,
             "text.model": "google-bert/bert-base-uncased",
             "training.seeds": 1,
             "training.schedule": "constant",
@@ -197,10 +207,12 @@ WITHOUT_TEST_SPLIT = {"tsac-att": {"training.protocol": "kfold", "training.folds
 
 
 def preset_named(name: str) -> Preset:
+    """Return the preset ``name``, or refuse a mistyped one."""
     if name not in PRESETS:
         raise unknown("preset", name, list(PRESETS))
     return PRESETS[name]
 
 
 def default_preset(space: str, demo: bool) -> str:
+    """Return the name of the usual preset of ``space``, on the ``demo`` or on a real corpus."""
     return f"{space.partition('_')[0]}-{'demo' if demo else 'practical'}"

@@ -1,208 +1,266 @@
-"""Every setting of a run, addressed by dotted keys such as ``fusion.operator``. Loads without torch."""
+"""Every setting of one member and of its run, addressed by dotted keys such as ``fusion.operator``.
 
-import json
-import math
-from collections.abc import Mapping
+The main speech branch's keys are written ``speech.*``, and every other branch's start with its name. A branch's name
+is accepted for the main one too, so ``ssl.*`` means the speech encoder in every space. Loads without torch.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import SerializeAsAny, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
+from experiments.config.changes import SPEECH_MODEL, flatten, whole_path
 from experiments.config.data import DataOptions
+from experiments.config.search import SearchSettings
+from search_spaces.architecture import Architecture, Fusion, Head, Task
+from search_spaces.branches import BRANCHES
+from search_spaces.branches.base import Branch
+from search_spaces.branches.choosing import KIND, in_use, searches_cells, sections, switch_of, why_unused
 from search_spaces.errors import InputError
-from search_spaces.genotype import (
-    NODES,
-    Architecture,
-    CellsSpeech,
-    Fusion,
-    Genotype,
-    Head,
-    Rate,
-    Speech,
-    SslSpeech,
-    Task,
-    Text,
-    TimmSpeech,
-    Training,
-    sparse,
-)
-from search_spaces.spec import Spec, unknown, validated
+from search_spaces.genotype import Member
+from search_spaces.learners import Gradient, Linear, Protocol
+from search_spaces.rules import Condition, Rules, Values, first_fault, rules_of, setting
+from search_spaces.spec import Spec, faults_of, unknown, validated
 
-SPEECH_KINDS: dict[str, type[Spec]] = {"cells": CellsSpeech, "ssl": SslSpeech, "timm": TimmSpeech}
-Strategy = Literal[
-    "darts", "darts2", "pc-darts", "gdas", "drnas", "random", "draw", "nni-darts", "nni-gumbel", "nni-enas"
-]
-LEARNED = ("darts", "darts2", "pc-darts", "gdas", "drnas")  # the strategies that learn our supernet's alphas
-OURS = (*LEARNED, "random")  # those that train our supernet
-NNI = ("nni-darts", "nni-gumbel", "nni-enas")
+Switch = Literal["off", "beside", "instead"]
 
 
-class SearchSettings(Spec):
-    trials: int = Field(default=1, ge=1, le=100_000)
-    sampler: Literal["tpe", "random", "grid"] = "tpe"
-    prune: bool = True
-    folds: int = Field(default=5, ge=2, le=100)  # that rank a trial without cells to search
-    one_shot: bool = sparse(False)  # whether the supernet also chooses the fusion operator, pooling and layer
-    rank: Literal["supernet", "derived"] = sparse("supernet")  # whose validation loss ranks a trial with cells
-    rank_epochs: int = sparse(20, ge=1, le=10_000)  # of the derived network
-    reruns: int = sparse(1, ge=0, le=100)  # of the winner's supernet with other seeds, to see whether they agree
-    epochs: int = Field(default=40, ge=1, le=10_000)  # this and the rest are the supernet's
-    strategy: Strategy = "darts"
-    settle: float = Field(default=0.5, ge=0, lt=1)  # the share of its epochs that are too early to be the best
-    alpha_rate: Rate = 1e-2
-    alpha_decay: float = Field(default=1e-3, ge=0, le=100)
-    warmup: float = sparse(0, ge=0, lt=1)  # the share of the epochs in which only the weights learn
-    beta_decay: float = sparse(0, ge=0, le=1000)
-    most_skips: int = sparse(2 * NODES, ge=0, le=2 * NODES)  # in a cell
-    selection: Literal["magnitude", "perturbation"] = sparse("magnitude")
-    redraw: bool = sparse(False)  # whether each epoch divides the speakers between weights and alphas anew
+class Training(Protocol, Gradient):
+    """The section ``training``, which holds the gradient learner's settings and the protocol."""
 
-    @property
-    def warmup_epochs(self) -> int:
-        """The alphas always get one at least."""
-        return min(math.ceil(self.warmup * self.epochs), self.epochs - 1)
+
+class Setting(NamedTuple):
+    """One key: its field, its rules, and all the conditions under which it has an effect."""
+
+    info: FieldInfo
+    rules: Rules
+    conditions: tuple[Condition, ...]
 
 
 class Settings(Spec):
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    task: Task = "binary"
-    modalities: Literal["speech", "text", "both"] = "both"
-    speech: Speech = CellsSpeech()
-    ssl_branch: Literal["off", "beside", "instead"] = sparse("off")  # where ``ssl`` stands to the images' branch
-    ssl: SslSpeech = sparse(SslSpeech())
-    text: Text = Text()
+    """The settings of one member, of the search that chooses it, and of the corpus.
+
+    Attributes:
+        kind: The name of the main speech branch.
+        switches: The switch of each optional branch that is not off.
+        branches: The settings of each branch that has been changed, by its name.
+    """
+
+    seed: int = setting(0, "Seeds the splits, the weights and the sampler.", search="never", ge=0, lt=2**31)
+    task: Task = setting(
+        "binary",
+        "What is predicted: the label (`binary`), HC, MCI or dementia (`three-class`), or the score (`mmse`).",
+        search="never",
+    )
+    modalities: Literal["speech", "text", "both"] = setting("both", "What the model reads.", decides=True)
+    learner: Literal["gradient", "linear"] = setting(
+        "gradient", "Whether the model is a network, or a linear model of fixed vectors.", decides=True
+    )
+    kind: str = "cells"
+    switches: dict[str, Switch] = {}
+    branches: dict[str, SerializeAsAny[Branch]] = {}
     fusion: Fusion = Fusion()
     head: Head = Head()
     training: Training = Training()
+    linear: Linear = Linear()
     search: SearchSettings = SearchSettings()
     data: DataOptions = DataOptions()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.ssl_branch != "off" and (self.speech.kind == "ssl" or self.ssl.tuned_layers):
-            raise ValueError("ssl_branch adds a frozen encoder to a speech.kind of cells or timm")
-        if self.ssl_branch == "beside" and self.modalities == "both" and self.fusion.operator == "sequence_attention":
-            raise ValueError("sequence_attention reads one speech branch, and ssl_branch=beside gives two")
+        if self.kind in self.switches:
+            raise ValueError(
+                f"{switch_of(self.kind)} adds the {self.kind} branch to another, and {KIND} is {self.kind}"
+            )
         return self
+
+    def branch(self, name: str) -> Any:
+        """Return the settings of the branch ``name``, whether or not the model uses it."""
+        return self.branches.get(name) or BRANCHES[name]()
+
+    def flat(self) -> dict[str, Any]:
+        """Return every setting by its dotted key, as JSON would hold it."""
+        values = {name: getattr(self, name) for name in _TOP} | {KIND: self.kind}
+        values |= {switch_of(name): self.switches.get(name, "off") for name in _optional()}
+        parts = {section: self.branch(branch.name) for section, branch in sections(self.kind).items()}
+        parts |= {name: getattr(self, name) for name in _SECTIONS}
+        return values | flatten({name: part.model_dump(mode="json", exclude={"kind"}) for name, part in parts.items()})
+
+    def record(self, searched: Collection[str] = ()) -> dict[str, Any]:
+        """Return ``flat`` as a run records it: without the branches that are off, unless their switch is ``searched``.
+
+        A run therefore stays the same run when a plug-in or a later version adds a branch.
+        """
+        off = [name for name in _optional() if name not in self.switches and switch_of(name) not in searched]
+        absent = {*off, *map(switch_of, off)}
+        return {key: value for key, value in self.flat().items() if key.partition(".")[0] not in absent}
 
     @property
     def architecture(self) -> Architecture:
-        hears = self.modalities != "text"
-        images = hears and self.speech.kind != "ssl" and self.ssl_branch != "instead"
-        rivalled = images and (self.modalities == "both" or self.ssl_branch == "beside")
-        return Architecture(
-            task=self.task,
-            speech=(self.ssl if self.ssl_branch == "instead" else self.speech) if hears else None,
-            ssl=self.ssl if hears and self.ssl_branch == "beside" else None,
-            text=None if self.modalities == "speech" else self.text,
-            fusion=self.fusion if self.modalities == "both" else None,
-            head=self.head if rivalled else self.head.model_copy(update={"speech_weight": 0}),
-        )
+        """The model that these settings describe."""
+        flat = self.flat()
+        branches = {branch.name: self.branch(branch.name) for branch in in_use(flat).values()}
+        fusion = None if inactive("fusion.operator", flat) else self.fusion
+        head = self.head.model_copy(update={"speech_weight": 0} if inactive("head.speech_weight", flat) else {})
+        return Architecture(task=self.task, branches=branches, fusion=fusion, head=head)
+
+    @property
+    def member(self) -> Member:
+        """The architecture with its learner."""
+        gradient = Gradient(**self.training.model_dump(include=set(Gradient.model_fields)))
+        return Member(architecture=self.architecture, learner=self.linear if self.learner == "linear" else gradient)
+
+    @property
+    def protocol(self) -> Protocol:
+        """How a retraining divides the rows."""
+        return Protocol(**self.training.model_dump(include=set(Protocol.model_fields)))
 
     @property
     def searches_cells(self) -> bool:
+        """Whether the model has cells that are yet to be chosen."""
         return searches_cells(self.flat())
 
-    def flat(self) -> dict[str, Any]:
-        return flatten(_complete(self))
-
-    def written(self) -> dict[str, Any]:
-        """``flat``, less the sparse settings that are at their default."""
-        return flatten(self.model_dump(mode="json"))
-
     def addressed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """``changes``, with ``speech.model`` meaning the encoder beside the cells where there is one."""
-        beside = changes.get("ssl_branch", self.ssl_branch) != "off"
-        cells = changes.get("speech.kind", self.speech.kind) == "cells"
-        return {"ssl.model" if beside and cells and key == "speech.model" else key: v for key, v in changes.items()}
+        """Return ``changes`` under the keys that ``flat`` has once they are made."""
+        kind = str(changes.get(KIND, self.kind))
+        if kind not in (kinds := speech_kinds()):
+            raise unknown(KIND, kind, kinds)
+        switched = {name: changes.get(switch_of(name), self.switches.get(name, "off")) for name in kinds}
+        joined = [name for name in kinds if switched[name] != "off"]
+        known = catalogue(kind)
+
+        def whole(key: str) -> str:
+            section, dot, name = key.partition(".")
+            if key == SPEECH_MODEL:  # the speech encoder, wherever there is one
+                places = [*(f"{other}.model" for other in joined), "speech.model"]
+                return next((place for place in places if place in known), "speech.model")
+            if dot and section == kind:
+                return f"speech.{name}"
+            if section == "speech" and key not in known:
+                return next((f"{other}.{name}" for other in joined if f"{other}.{name}" in known), key)
+            return key
+
+        found: dict[str, Any] = {}
+        for key, value in changes.items():
+            if found.setdefault(whole(key), value) != value:
+                raise InputError(f"{whole(key)} is given two values, one of them as {key}")
+        return found
 
     def changed(self, changes: Mapping[str, Any], source: object = "settings") -> "Settings":
-        """A copy with ``changes``. Another ``speech.kind`` starts from that kind's defaults."""
-        values = _complete(self)
-        kind = str(changes.get("speech.kind", self.speech.kind))
-        if kind not in SPEECH_KINDS:
-            raise unknown("speech.kind", kind, list(SPEECH_KINDS))
-        if kind != self.speech.kind:
-            values["speech"] = _complete(SPEECH_KINDS[kind]())
-        known = list(flatten(values))
+        """Return a copy with ``changes``, which map dotted keys to values. Errors name ``source``."""
+        changes = self.addressed(changes)
+        kind = str(changes.pop(KIND, self.kind))
+        changes = {**(BRANCHES[kind].suggests if kind != self.kind else {}), **changes}
+        known, places, switches = catalogue(kind), sections(kind), {switch_of(name): name for name in _optional()}
+        values: dict[str, Any] = dict(self, kind=kind, switches=dict(self.switches), branches=dict(self.branches))
+        edited: dict[str, dict[str, Any]] = {}
         for key, value in changes.items():
+            value = str(value) if isinstance(value, Path) else value
             if key not in known:
-                if key.removeprefix("speech.") in {
-                    name for spec in SPEECH_KINDS.values() for name in spec.model_fields
-                }:
-                    raise InputError(f"{source}: there is no {key} when speech.kind is {kind}")
-                raise InputError(f"{source}: {unknown('setting', key, known)}")
-            *sections, name = key.split(".")
-            section = values
-            for part in sections:
-                section = section[part]
-            section[name] = value
+                raise InputError(f"{source}: {_no_such(key, kind)}")
+            section, *path = key.split(".")
+            if key in switches:
+                if value not in ("off", "beside", "instead"):
+                    raise InputError(f"{source}: {key}: must be off, beside or instead (got {value!r})")
+                values["switches"][switches[key]] = value
+            elif not path:
+                values[key] = value
+            else:
+                before = self.branch(places[section].name) if section in places else values[section]
+                part = edited.setdefault(section, before.model_dump())
+                for name in path[:-1]:
+                    part = part[name]
+                part[path[-1]] = value
+        for section, part in edited.items():
+            if section in places:
+                values["branches"][places[section].name] = validated(places[section], part, source, section)
+            else:
+                values[section] = validated(_SECTIONS[section], part, source, section)
+        values["switches"] = {name: switch for name, switch in values["switches"].items() if switch != "off"}
         return validated(Settings, values, source)
 
+    def with_whole_paths(self, *places: Path) -> "Settings":
+        """Return a copy in which each model that is a folder, here or in one of ``places``, has its full path."""
+        flat = self.flat()
+        keys = [key for key, found in catalogue(self.kind).items() if found.rules.names_model]
+        return self.changed({key: path for key in keys if (path := whole_path(flat[key], *places)) != flat[key]})
 
-def _complete(spec: Spec) -> dict[str, Any]:
-    plain = spec.model_dump(mode="json")
-    return {
-        name: _complete(value) if isinstance(value, Spec) and name != "cells" else plain.get(name, value)
-        for name, value in spec
-    }
-
-
-def settings_of(genotype: Genotype) -> Settings:
-    architecture = genotype.architecture
-    parts = {name: part for name in ("speech", "ssl", "text", "fusion") if (part := getattr(architecture, name))}
-    return validated(
-        Settings,
-        {
-            "seed": genotype.provenance.seed,
-            "task": architecture.task,
-            "modalities": "both" if architecture.fusion else next(iter(parts)),
-            "ssl_branch": "beside" if architecture.ssl else "off",
-            "head": architecture.head,
-            "training": genotype.training,
-            "data": genotype.provenance.data_options,
-            **parts,
-        },
-        "the genotype's provenance",
-    )
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for name, value in values.items():
-        if isinstance(value, Mapping) and name != "cells":
-            flat.update(flatten(value, f"{prefix}{name}."))
-        else:
-            flat[f"{prefix}{name}".removeprefix("architecture.")] = value
-    return flat
-
-
-def parse_changes(pairs: list[str] | None) -> dict[str, Any]:
-    """The KEY=VALUE words of ``--set``. Values stay text for validation to convert, so that the id 001 stays 001."""
-    changes: dict[str, Any] = {}
-    for pair in pairs or []:
-        key, equals, value = (part.strip() for part in pair.partition("="))
-        if not equals:
-            raise InputError(f"--set needs KEY=VALUE, and got '{pair}'")
+    def checked(self, source: object) -> Self:
+        """Return these settings if they make a model, and otherwise raise an error that names ``source``."""
         try:
-            changes[key.removeprefix("architecture.")] = json.loads(value) if value.startswith(("[", "{")) else value
-        except ValueError as error:
-            raise InputError(f"--set {key}: the value is not valid JSON: {error}") from None
-    return changes
+            _ = self.member
+        except ValidationError as error:
+            raise InputError(f"{source}: {faults_of(error)}") from None
+        return self
 
 
-def data_changes(changes: Mapping[str, Any], *also: str) -> dict[str, Any]:
-    if other := [key for key in changes if not key.startswith("data.") and key not in also]:
-        raise InputError(f"only data.* settings apply here, and {other[0]} is not one")
-    return dict(changes)
+_TOP = "seed", "task", "modalities", "learner"
+_SECTIONS: dict[str, type[Spec]] = {
+    "fusion": Fusion, "head": Head, "training": Training, "linear": Linear, "search": SearchSettings, "data": DataOptions
+}  # fmt: skip
 
 
-def with_whole_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A model's folder is recorded in full, since a genotype may be retrained from another one."""
-    folders = {key: Path(str(value)).expanduser() for key, value in changes.items() if key.endswith(".model")}
-    return {**changes, **{key: str(folder.resolve()) for key, folder in folders.items() if folder.is_dir()}}
+def speech_kinds() -> list[str]:
+    """Return the names of the branches that read speech."""
+    return [name for name, branch in BRANCHES.items() if branch.modality == "speech"]
 
 
-def searches_cells(values: Mapping[str, Any]) -> bool:
-    hears_images = values["modalities"] != "text" and values["ssl_branch"] != "instead"
-    return hears_images and values.get("speech.cells", ...) is None
+def _optional() -> list[str]:
+    return [name for name, branch in BRANCHES.items() if branch.optional]
+
+
+def _no_such(key: str, kind: str) -> object:
+    elsewhere = (key in catalogue(other) or key.partition(".")[0] == other != kind for other in speech_kinds())
+    if key.partition(".")[0] not in sections(kind).keys() - {"speech"} and any(elsewhere):
+        return f"there is no {key} when {KIND} is {kind}"
+    return unknown("setting", key, list(catalogue(kind)))
+
+
+def catalogue(kind: str) -> dict[str, Setting]:
+    """Return every setting by its key, when the main speech branch is ``kind``. Deciding ones come first."""
+    return _catalogue(kind, tuple(BRANCHES.values()))
+
+
+@cache
+def _catalogue(kind: str, branches: tuple[type[Branch], ...]) -> dict[str, Setting]:
+    def heard(modality: str) -> Condition:
+        def fault(values: Values, _: str) -> str | None:
+            return None if values["modalities"] in ("both", modality) else f"modalities is {values['modalities']}"
+
+        return Condition(f"the model reads {modality}", fault)
+
+    fields = {name: Settings.model_fields[name] for name in _TOP}
+    for branch in (branch for branch in branches if branch.optional):
+        meaning = f"Whether `{branch.name}` is `off`, `beside` the main {branch.modality} branch, or `instead` of it."
+        fields[switch_of(branch.name)] = setting("off", meaning, heard(branch.modality), decides=True)
+    main = Condition("no other stands instead of it", lambda values, _: why_unused("speech", values))
+    meaning = "The main speech branch: `cells`, `timm`, `ssl` or a plug-in's."
+    fields[KIND] = setting("cells", meaning, main, search="never")
+    found = {key: Setting(info, rules_of(info), tuple(rules_of(info).applies)) for key, info in fields.items()}
+    used = Condition("", lambda values, section: why_unused(section, values))
+    for section, branch in sections(kind).items():
+        found |= dict(_fields(branch, section, (used,)))
+    for section, spec in _SECTIONS.items():
+        found |= dict(_fields(spec, section, ()))
+    return found
+
+
+def _fields(spec: type[Spec], prefix: str, outer: tuple[Condition, ...]) -> Iterator[tuple[str, Setting]]:
+    for name, info in spec.model_fields.items():
+        if isinstance(info.default, Spec):
+            yield from _fields(type(info.default), f"{prefix}.{name}", outer)
+        elif name != "kind":
+            # A section that joins two groups gives each setting the conditions of the group that declared it.
+            owner = next(group for group in reversed(spec.__mro__) if name in getattr(group, "model_fields", ()))
+            group_needs = getattr(owner, "applies", ())
+            yield f"{prefix}.{name}", Setting(info, rules_of(info), (*outer, *group_needs, *rules_of(info).applies))
+
+
+def inactive(key: str, values: Values) -> str | None:
+    """Return why the setting ``key`` has no effect among the flat settings ``values``, or None if it has one."""
+    if (found := catalogue(values[KIND]).get(key)) is None:
+        return f"{KIND} is {values[KIND]}"
+    return first_fault(found.conditions, values, key.partition(".")[0])

@@ -1,20 +1,27 @@
-"""Baselines, on the same splits as the model that they are set beside. Loads without torch."""
+"""Baselines: simpler models, fitted on the same splits as the model that they are set beside. Loads without torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from experiments.config.presets import PRESETS
+from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
-from search_spaces.genotype import CellsSpeech, SslSpeech
+from experiments.features import cache
+from experiments.runs import paths
+from experiments.runs.migration import folder_for
+from search_spaces.branches.base import Branch
 from search_spaces.spec import unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from experiments.features.batches import Features
+    from experiments.features.store import Features
     from experiments.training.protocols import Part
     from experiments.training.runtime import Runtime
+
+TERMS_INVERSE_PENALTY = 10  # TF-IDF rows have length 1, so they need a weaker penalty than standardised columns
 
 TITLES = {
     "tfidf": "TF-IDF with logistic regression",
@@ -24,17 +31,12 @@ TITLES = {
     "darts_v2": "DARTS_V2 cells",
     "random_cells": "random cells",
 }
-MODALITY = {
-    "tfidf": "text",
-    "bert": "text",
-    "probe": "speech",
-    "timm": "speech",
-    "darts_v2": "speech",
-    "random_cells": "speech",
-}
+MODALITY = {name: "text" if name in ("tfidf", "bert") else "speech" for name in TITLES}
+TAKE_MODELS = "probe", "bert", "timm"
 
 
 def chosen_baselines(option: str | None) -> list[str]:
+    """Return the baselines that ``option`` names, which is "all" or names joined by commas."""
     names = list(TITLES) if option == "all" else [name.strip() for name in (option or "").split(",") if name.strip()]
     for name in names:
         if name not in TITLES:
@@ -42,74 +44,88 @@ def chosen_baselines(option: str | None) -> list[str]:
     return names
 
 
-def cheap_baselines(settings: Settings, has_text: bool) -> list[str]:
-    """Those that cost seconds. The probe does only if the model has filled the speech cache anyway."""
-    speech = settings.architecture.speech
-    return ["tfidf"] * has_text + ["probe"] * (isinstance(speech, SslSpeech) and speech.tuned_layers != "all")
+@dataclass(frozen=True)
+class Baselines:
+    """The baselines of one model.
 
+    Attributes:
+        recipe: The model, whose protocol, encoders and images the baselines share.
+        models: The pretrained model that the user named for a baseline, by the baseline's name.
+        searched: The encoder that the model's search read, by modality. It serves where the model has none itself.
+    """
 
-def baseline_settings(name: str, settings: Settings, models: dict[str, str], seed: int = 0) -> Settings:
-    """``models`` may name the model of a baseline. The protocol, and so the splits, stay those of ``settings``."""
-    from search_spaces.darts.derivation import DARTS_V2, random_cells
+    recipe: Recipe
+    models: Mapping[str, str] = field(default_factory=dict)
+    searched: Mapping[str, str] = field(default_factory=dict)
 
-    speech, changes = settings.architecture.speech, dict[str, Any]()
-    if name in ("darts_v2", "random_cells"):
-        changes = {"speech.cells": (DARTS_V2 if name == "darts_v2" else random_cells(seed)).model_dump()}
-        if isinstance(speech, CellsSpeech):  # the same model in all but its cells
-            return settings.changed(changes)
-    if name in ("darts_v2", "random_cells", "timm"):
-        changes |= {"speech.kind": "timm" if name == "timm" else "cells", "modalities": "speech"}
-        changes |= {key: value for key, value in settings.flat().items() if key.startswith("speech.image.")}
-        changes |= {"training.rate": 5e-4} if name == "timm" else {}  # its weights are pretrained
-    elif name == "bert":
-        changes = {"modalities": "text", "text.model": settings.text.model, "text.tuned_layers": "all"}
-        changes |= {
-            "text.standardize": False,
-            "text.projection": 0,
-            "training.epochs": min(8, settings.training.epochs),
-            "training.keep": "best",
-        }
-    else:
-        changes = {"modalities": "speech", "speech.kind": "ssl"}
-        changes |= {
-            f"speech.{key}": getattr(speech, key) for key in ("model", "chunk_seconds") if isinstance(speech, SslSpeech)
-        }
-    if name in models:
-        changes[f"{MODALITY[name]}.model"] = models[name]
-    alike = "epochs", "keep", "protocol", "valid_fraction", "folds", "seeds"
-    shared = {"task", "seed", *(f"training.{key}" for key in alike)}
-    return PRESETS["darts-practical"].settings.changed(
-        {k: v for k, v in settings.flat().items() if k in shared} | changes
-    )
+    def _encoder(self, modality: str) -> Branch | None:
+        return next((one.branch for one in self.recipe.encoders.values() if one.branch.modality == modality), None)
 
+    def cheap(self, has_text: bool) -> list[str]:
+        """Return the baselines that cost seconds: TF-IDF if the corpus ``has_text``, and a cached encoder's probe."""
+        encoder = self._encoder("speech")
+        cached = getattr(encoder, "tuned_layers", 0) != "all" if encoder else "speech" in self.searched
+        return ["tfidf"] * has_text + ["probe"] * (cached and "speech" in self.recipe.modalities)
 
-def run_baseline(
-    name: str,
-    settings: Settings,
-    models: dict[str, str],
-    features: "Features",
-    parts: Sequence["Part"],
-    folder: Path,
-    runtime: "Runtime",
-) -> "pd.DataFrame":
-    import pandas as pd
+    def settings(self, name: str, seed: int = 0) -> Settings:
+        """Return the settings of the baseline ``name``. Each ``seed`` draws its own random cells."""
+        from search_spaces.darts.derivation import DARTS_V2, random_cells
 
-    from experiments.evaluation.simple_models import linear_model
-    from experiments.features import cache
-    from experiments.training.jobs import complete
-    from experiments.training.retraining import retrain, retraining_jobs
+        shared, modality = self.recipe.shared, MODALITY[name]
+        encoder = self._encoder(modality)
+        model = self.models.get(name) or (encoder.encoder if encoder else self.searched.get(modality))
+        own = {f"{modality}.model": model} if model else {}
+        images = [member for member in self.recipe.members if "speech.image.size" in member.flat()][:1]
+        image = {key: value for member in images for key, value in member.flat().items() if ".image." in key}
+        changes: dict[str, Any]
+        if name == "tfidf":
+            changes = {"learner": "linear", "tfidf_branch": "instead", "linear.inverse_penalty": TERMS_INVERSE_PENALTY}
+        elif name == "probe":
+            chunks = {"ssl.chunk_seconds": seconds} if (seconds := getattr(encoder, "chunk_seconds", None)) else {}
+            changes = {"learner": "linear", "speech.kind": "ssl", **own, **chunks}
+        elif name == "bert":
+            changes = {"text.tuned_layers": "all", "text.standardize": False, "text.projection": 0, **own}
+            changes |= {"training.epochs": min(8, shared.training.epochs), "training.keep": "best"}
+        elif name == "timm":
+            changes = {"speech.kind": "timm", "training.rate": 5e-4, **image}
+            changes |= {"speech.model": self.models[name]} if name in self.models else {}
+        else:
+            changes = {"speech.cells": (DARTS_V2 if name == "darts_v2" else random_cells(seed)).model_dump()}
+            if twin := next((member for member in self.recipe.members if member.architecture.cells), None):
+                return twin.changed(changes)  # the same model in all but its cells
+            changes |= image
+        alike = {"task", "seed", *(f"training.{key}" for key in ("epochs", "keep", *dict(shared.protocol)))}
+        same = {key: value for key, value in shared.flat().items() if key in alike}
+        return PRESETS["darts-practical"].settings.changed(same | {"modalities": modality} | changes).with_whole_paths()
 
-    recordings, task = features.recordings, settings.task
-    if name == "tfidf":
-        return linear_model(recordings, task, parts, texts=[r.text or "" for r in recordings])
-    if name == "probe":
-        spec = baseline_settings(name, settings, models).speech
-        assert isinstance(spec, SslSpeech)
-        return linear_model(recordings, task, parts, numbers=features.pooled(spec)[:, 0].cpu().numpy())
-    runs = []
-    for seed in sorted({part.seed for part in parts}):  # each seed draws its own random cells
-        mine = baseline_settings(name, settings, models, seed)
-        place = folder / "baselines" / f"{name}-{cache.digest(mine.architecture.model_dump())[:8]}"
-        runs.append((mine, features, [part for part in parts if part.seed == seed], place))
-    complete({path: job for run in runs for path, job in retraining_jobs(*run).items()}, runtime, TITLES[name])
-    return pd.concat([retrain(*run, runtime, title=TITLES[name]).predictions for run in runs], ignore_index=True)
+    def run(
+        self, name: str, features: "Features", parts: Sequence["Part"], folder: Path, runtime: "Runtime"
+    ) -> "pd.DataFrame":
+        """Fit one baseline, and return its predictions.
+
+        Args:
+            name: The baseline.
+            features: The recordings that the parts' rows index.
+            parts: The rows of each model.
+            folder: The run's folder, in which a network's finished parts are kept.
+            runtime: Where it is fitted.
+        """
+        import numpy as np
+        import pandas as pd
+
+        from experiments.evaluation.simple_models import linear_predictions
+        from experiments.training.jobs import complete
+        from experiments.training.linear import LinearLearner
+        from experiments.training.retraining import Refit
+
+        if (settings := self.settings(name)).learner == "linear":  # so quick that nothing is kept on disk
+            learner, recordings = LinearLearner(settings.member, features, runtime), features.recordings
+            columns = learner.columns(np.arange(len(recordings)))
+            return linear_predictions(recordings, settings.task, parts, columns, learner.inverse_penalty)
+        place: Callable[[Any, Any], Path] = lambda shape, _: paths.baseline_folder(folder, name, cache.digest(shape))  # noqa: E731
+        runs = []
+        for seed in sorted({part.seed for part in parts}):
+            settings, mine = self.settings(name, seed), [part for part in parts if part.seed == seed]
+            runs.append(Refit(Recipe((settings,)), features, mine, folder_for(settings, place)))
+        complete({path: job for one in runs for path, job in one.jobs().items()}, runtime, TITLES[name])
+        return pd.concat([one.run(runtime, TITLES[name]).predictions for one in runs], ignore_index=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from experiments.evaluation.outcomes import Outcomes, outcomes_of
-from search_spaces.genotype import OUTPUTS
+from search_spaces.architecture import OUTPUTS
 
 RATES = ("precision", "recall", "f1")
 METRICS = {

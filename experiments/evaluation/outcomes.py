@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from experiments.evaluation.predictions import OUTPUT_COLUMNS
+from search_spaces.architecture import OUTPUTS
 from search_spaces.errors import InputError
-from search_spaces.genotype import OUTPUTS
 
 
 @dataclass(frozen=True)

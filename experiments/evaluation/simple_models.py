@@ -1,57 +1,63 @@
-"""Linear models on fixed features, fitted on the same splits as a network: the cheap baselines and the controls."""
+"""Linear models over all the parts of a protocol at once, for the cheap baselines and the controls."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from experiments.corpus.recording import Recording
 from experiments.corpus.splits import target
+from experiments.evaluation.baselines import TERMS_INVERSE_PENALTY
 from experiments.training.protocols import Part, predictions
-from search_spaces.genotype import OUTPUTS
+from experiments.training.regression import Columns, regression
+from search_spaces.branches.tfidf import terms_of
+
+Relabel = Callable[[Part, np.ndarray], np.ndarray]
 
 
-def _terms(text: str) -> list[str]:
-    """Words and pause marks, singly and in pairs, after a start mark that gives even an empty text a feature."""
-    words = ["^", *text.lower().split()]
-    return words + [f"{a} {b}" for a, b in zip(words, words[1:], strict=False)]
+def linear_predictions(
+    recordings: Sequence[Recording],
+    task: str,
+    parts: Sequence[Part],
+    columns: Columns,
+    inverse_penalty: float,
+    relabel: Relabel = lambda part, rows: rows,
+) -> pd.DataFrame:
+    """Predict each part's test rows from its training and validation rows. Parts with the same rows share one fit.
 
-
-def linear_model(
-    recordings: Sequence[Recording], task: str, parts: Sequence[Part], *, numbers: Any = None,
-    texts: Sequence[str] | None = None, relabel: Callable[[Part, np.ndarray], np.ndarray] = lambda part, rows: rows,
-) -> pd.DataFrame:  # fmt: skip
-    """Logistic or ridge regression on standardised ``numbers`` [rows, n] and the TF-IDF of ``texts``.
-
-    It needs no validation rows, so it trains on those too. ``relabel`` gives the rows whose labels it learns.
+    Args:
+        recordings: The recordings that the parts' rows index.
+        task: What is predicted.
+        parts: The rows of each model.
+        columns: What the model reads of every recording.
+        inverse_penalty: The C of logistic regression.
+        relabel: A function from a part and its rows to the rows whose labels they are given.
     """
-    table = pd.DataFrame(None if numbers is None else np.array(numbers, float)).add_prefix("x")
-    steps: list[Any] = []
-    if numbers is not None:
-        steps.append((make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()), list(table)))
-    if texts is not None:
-        table = table.assign(text=list(texts))
-        steps.append((TfidfVectorizer(analyzer=_terms, sublinear_tf=True), "text"))
     targets, fitted, outputs = np.array([target(r, task) for r in recordings], float), {}, []
     for part in parts:
         rows = np.union1d(part.train, part.valid)
         labels = targets[relabel(part, rows)]
         if (key := (rows.tobytes(), labels.tobytes())) not in fitted:
-            # TF-IDF rows have length 1, so they need a weaker penalty than standardised columns.
-            classifier = LogisticRegression(C=1 if numbers is not None else 10, max_iter=2000)
-            last = RidgeCV(np.logspace(-2, 5, 15)) if task == "mmse" else classifier
-            fitted[key] = make_pipeline(make_column_transformer(*steps), last).fit(table.iloc[rows], labels)
-        model, output = fitted[key], np.zeros((len(part.test), OUTPUTS[task]))
-        if task == "mmse":
-            output[:, 0] = model.predict(table.iloc[part.test])
-        else:
-            output[:, model.classes_.astype(int)] = model.predict_proba(table.iloc[part.test])
-        outputs.append((part, output))
+            fitted[key] = regression(columns.of(rows), labels, task, inverse_penalty)
+        outputs.append((part, fitted[key].predict(columns.of(part.test))))
     return predictions(recordings, task, outputs)
+
+
+def linear_model(
+    recordings: Sequence[Recording], task: str, parts: Sequence[Part], *, numbers: Any = None,
+    texts: Sequence[str] | None = None, relabel: Relabel = lambda part, rows: rows,
+) -> pd.DataFrame:  # fmt: skip
+    """Return ``linear_predictions`` for measures and words that no branch reads.
+
+    Args:
+        recordings: The recordings that the parts' rows index.
+        task: What is predicted.
+        parts: The rows of each model.
+        numbers: Measures [recordings, n], in which None is unknown.
+        texts: A text for each recording.
+        relabel: A function from a part and its rows to the rows whose labels they are given.
+    """
+    measures = np.zeros((len(recordings), 0)) if numbers is None else np.array(numbers, float)
+    columns = Columns(measures, None if texts is None else list(map(terms_of, texts)))
+    return linear_predictions(recordings, task, parts, columns, 1 if measures.size else TERMS_INVERSE_PENALTY, relabel)

@@ -17,8 +17,8 @@ from experiments.corpus.survey import file_digest
 from experiments.features import cache
 from experiments.features.spectra import decibels, power_blocks
 from experiments.parallel import over_files
+from search_spaces.branches.image import Image
 from search_spaces.errors import InputError
-from search_spaces.genotype import Image
 
 VERSION = 1  # of the cached numbers
 DELTA_FRAMES = 9
@@ -80,8 +80,3 @@ def _mel_filters(bands: int, n_fft: int) -> np.ndarray:
 
     # In float32, librosa rounds twice, and the last digits would differ from those that stored models were trained on.
     return mel(sr=SAMPLE_RATE, n_fft=n_fft, n_mels=bands, dtype=np.float64).astype(np.float32)
-
-
-def window_starts(frames: int, window: int) -> list[int]:
-    """Return the starts of the fewest evenly spaced windows of length ``window`` that cover all ``frames``."""
-    return np.linspace(0, frames - window, -(-frames // window)).round().astype(int).tolist()

@@ -19,16 +19,16 @@ from experiments.corpus.recording import SAMPLE_RATE, Recording
 from experiments.features import cache
 from experiments.files import lock_of, sweep
 from fusion.pooling import pool
+from search_spaces.branches.ssl import SslBranch
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.speech_stack import OPTION, SpeechStack, speech_config, window
+from search_spaces.encoders.families import OPTION, family_of
 from search_spaces.errors import InputError
-from search_spaces.genotype import SslSpeech
 
 VERSION = 1  # of the cached numbers
 SHORTEST_TAIL = 0.1  # of a chunk. A shorter end joins the chunk before, as it would otherwise count as much.
 
 
-def chunks_of(recording: Recording, spec: SslSpeech) -> list[Tensor]:
+def chunks_of(recording: Recording, spec: SslBranch) -> list[Tensor]:
     """Decode ``recording`` and cut its waveform into chunks of the length that ``spec`` gives."""
     samples, size = torch.from_numpy(waveform(recording)), round(spec.chunk_seconds * SAMPLE_RATE)
     return list(samples.tensor_split(list(range(size, len(samples) - round(SHORTEST_TAIL * size) + 1, size))))
@@ -39,16 +39,16 @@ def heard_seconds(recording: Recording) -> float:
     return sum(end - start for start, end in recording.keep) if recording.keep else recording.seconds or 0.0
 
 
-def _entry(kind: str, recording: Recording, spec: SslSpeech, *more: object) -> Path:
+def _entry(kind: str, recording: Recording, spec: SslBranch, *more: object) -> Path:
     model = pretrained.revision(spec.model, OPTION)
     return cache.entry(kind, VERSION, recording.digest, recording.keep, model, spec.chunk_seconds, *more)
 
 
-def _is_cached(recording: Recording, spec: SslSpeech) -> bool:
+def _is_cached(recording: Recording, spec: SslBranch) -> bool:
     return all(cache.has(_entry(kind, recording, spec)) for kind in ("frames", "lengths"))
 
 
-def fill(recordings: Sequence[Recording], spec: SslSpeech, device: torch.device) -> None:
+def fill(recordings: Sequence[Recording], spec: SslBranch, device: torch.device) -> None:
     """Encode each recording whose states are missing from the cache, or damaged there.
 
     Args:
@@ -65,16 +65,15 @@ def fill(recordings: Sequence[Recording], spec: SslSpeech, device: torch.device)
                 _encode(missing, spec, device)
 
 
-def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.device) -> None:
-    config, seconds = speech_config(spec.model), sum(map(heard_seconds, missing.values()))
-    size, hop = window(config)
-    needed = seconds * SAMPLE_RATE / hop * (config.num_hidden_layers + 1) * config.hidden_size * 2
+def _encode(missing: dict[Path, Recording], spec: SslBranch, device: torch.device) -> None:
+    family, seconds = family_of(spec.model), sum(map(heard_seconds, missing.values()))
+    needed = seconds * family.frames(10 * SAMPLE_RATE) / 10 * (family.depth + 1) * family.width * 2
     free = shutil.disk_usage(cache.root()).free
     plan = f"Caching {spec.model} for {len(missing)} recordings needs {needed / 1e9:.2f} GB of disk in {cache.root()}"
     if needed > free:
         raise InputError(f"{plan}, and {free / 1e9:.2f} GB are free. Set {cache.VARIABLE} to a larger disk.")
     say(f"{plan} ({free / 1e9:.0f} GB free).")
-    stack = SpeechStack(spec.model).eval().to(device)
+    stack = family.stack().eval().to(device)
 
     def encode(chunk: Tensor) -> np.ndarray:
         with torch.inference_mode():
@@ -90,7 +89,7 @@ def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.devic
 
     def write() -> None:
         path, recording, lengths, futures = pending.popleft()
-        shape = config.num_hidden_layers + 1, sum(lengths), config.hidden_size
+        shape = family.depth + 1, sum(lengths), family.width
         with cache.writing(path) as file:
             # Plain writes and not a map, through which a full disk would kill the process.
             np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
@@ -108,7 +107,7 @@ def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.devic
         with progress("Speech encoder", seconds) as advance:
             for path, recording in missing.items():
                 chunks = chunks_of(recording, spec)
-                lengths = [max(len(chunk) - size, 0) // hop + 1 for chunk in chunks]
+                lengths = [family.frames(len(chunk)) for chunk in chunks]
                 pending.append((path, recording, lengths, deque(executor.submit(encode, chunk) for chunk in chunks)))
                 while len(pending) > 1 and sum(len(job[2]) for job in pending) - len(pending[0][2]) >= workers:
                     write()
@@ -119,7 +118,7 @@ def _encode(missing: dict[Path, Recording], spec: SslSpeech, device: torch.devic
         torch.set_num_threads(threads)
 
 
-def cached_chunks(recording: Recording, spec: SslSpeech) -> Sequence[Tensor]:
+def cached_chunks(recording: Recording, spec: SslBranch) -> Sequence[Tensor]:
     """Return the states of each chunk, mapped from the cache, as float16 [states, frames, width].
 
     Args:
@@ -131,7 +130,7 @@ def cached_chunks(recording: Recording, spec: SslSpeech) -> Sequence[Tensor]:
     return states.split(cache.load(_entry("lengths", recording, spec)).tolist(), 1)
 
 
-def frames(recording: Recording, spec: SslSpeech, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
+def frames(recording: Recording, spec: SslBranch, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
     """Yield, for each chunk, the sum of each group of states, as float32 [groups, frames, width].
 
     Args:
@@ -148,7 +147,7 @@ def frames(recording: Recording, spec: SslSpeech, groups: Sequence[Sequence[int]
         yield sums
 
 
-def pooled(recording: Recording, spec: SslSpeech, group: Sequence[int]) -> Tensor:
+def pooled(recording: Recording, spec: SslBranch, group: Sequence[int]) -> Tensor:
     """Return the mean, standard deviation and maximum over time, each averaged over the chunks, as [3, width].
 
     Args:

@@ -7,14 +7,14 @@ import torch
 
 from experiments.console import progress
 from experiments.features import cache
+from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.text import OPTION, Tokens, tokenize
-from search_spaces.genotype import Text
 
 VERSION = 1  # of the cached numbers
 
 
-def states(texts: Sequence[str], spec: Text, layer: int, device: torch.device) -> list[Path]:
+def states(texts: Sequence[str], spec: TextBranch, layer: int, device: torch.device) -> list[Path]:
     """Cache the states [tokens, width] of each text, and return the entries' paths, which `read` opens.
 
     Args:

@@ -1,4 +1,4 @@
-"""A retraining's models, used together."""
+"""A retraining's models, used together: every member at every seed and fold."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,33 +7,45 @@ import pandas as pd
 
 from experiments.corpus.recording import Recording
 from experiments.evaluation.predictions import OUTPUT_COLUMNS
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.runs.model_folder import ModelFolder
 from experiments.training.checkpoint import load_tensors
+from experiments.training.learner import Learner
+from experiments.training.learners import learner_of
 from experiments.training.protocols import Part, predictions
 from experiments.training.runtime import Runtime
-from experiments.training.trainer import logits_of
 from search_spaces.errors import InputError
-from search_spaces.model import Model, build_model
 
 
-def members(folder: ModelFolder, runtime: Runtime) -> Iterator[Model]:
-    """One model, holding each seed's and fold's weights in turn."""
-    model = build_model(folder.settings.architecture).to(runtime.device).eval().requires_grad_(False)
-    for path in folder.weights.values():
+def fitted(folder: ModelFolder, number: int, features: Features, runtime: Runtime) -> Iterator[Learner]:
+    """Yield one learner again and again, holding the weights of each seed and fold in turn.
+
+    Args:
+        folder: The trained model.
+        number: Which of its members is meant, counted from 0.
+        features: The recordings that it will be applied to.
+        runtime: Where it runs.
+    """
+    learner = learner_of(folder.recipe.members[number].member, features, runtime)
+    for path in folder.weights[number].values():
         try:
-            model.load_state_dict(load_tensors(path)[0])
+            learner.restore(load_tensors(path)[0])
         except RuntimeError:
             raise InputError(f"{path}: these weights are not of the model that genotype.json describes") from None
-        yield model
+        yield learner
 
 
 def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runtime) -> pd.DataFrame:
-    """A row for each recording: its id, and the mean over seeds of what ``predictions.csv`` would hold."""
-    settings, rows = folder.settings, np.arange(len(recordings))
-    data, outputs = Features(recordings, runtime.device).dataset(settings.architecture), []
-    for (seed, fold), model in zip(folder.weights, members(folder, runtime), strict=True):
-        output = model.predict(logits_of(model, data, rows, settings.training.batch_size, runtime))
-        outputs.append((Part(seed, fold, rows[:0], rows[:0], rows), output.cpu().numpy()))
-    by_seed = predictions(recordings, settings.task, outputs, vote=settings.training.protocol == "vote")
-    return by_seed.groupby("id", sort=False)[list(OUTPUT_COLUMNS[settings.task])].mean().reset_index()
+    """Apply the model in ``folder`` to ``recordings`` in ``runtime``.
+
+    The result has a row for each recording: its id, and the mean over seeds of what predictions.csv would hold.
+    """
+    shared, rows, features = folder.recipe.shared, np.arange(len(recordings)), Features(recordings, runtime.device)
+    by_member = [
+        [learner.predict(rows) for learner in fitted(folder, number, features, runtime)]
+        for number in range(len(folder.weights))
+    ]
+    parts = [Part(seed, fold, rows[:0], rows[:0], rows) for seed, fold in folder.weights[0]]
+    outputs = list(zip(parts, np.tensordot(folder.recipe.shares, by_member, 1), strict=True))
+    by_seed = predictions(recordings, shared.task, outputs, vote=shared.training.protocol == "vote")
+    return by_seed.groupby("id", sort=False)[list(OUTPUT_COLUMNS[shared.task])].mean().reset_index()

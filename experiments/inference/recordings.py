@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from experiments.config.changes import data_changes
 from experiments.config.data import DataOptions
-from experiments.config.settings import Settings, data_changes
+from experiments.config.settings import Settings
 from experiments.console import progress, say
 from experiments.corpus.formats import audio, transcripts
 from experiments.corpus.listing import Listing, some
@@ -51,7 +52,7 @@ def prepared(
     Raises:
         InputError: If a recording cannot be read, or an option cannot be obeyed.
     """
-    inputs, architecture = model.card.inputs, model.settings.architecture
+    inputs, modalities = model.card.inputs, model.recipe.modalities
     options = Settings().changed(data_changes(changes or {}), "options").data
     if inputs.audio and "data.audio" in (changes or {}) and options.audio != inputs.audio:
         raise InputError(f"the model was trained with data.audio={inputs.audio}, and must be used with it")
@@ -59,7 +60,7 @@ def prepared(
         raise InputError(f"data.{idle[0]} does not apply to predicting, which makes no split")
     if "data.duplicates" in (changes or {}) and options.duplicates != "bytes":
         raise InputError("data.duplicates does not apply to predicting, which has no split for copies to cross")
-    if recogniser and not architecture.text:
+    if recogniser and "text" not in modalities:
         raise InputError("--recogniser has no effect, because this model reads no text")
     listing = _listing(path, options, transcript, segmentation)
     coded = any(row.segmentation or _names_speakers(row.transcript, inputs.participant) for row in listing.rows)
@@ -72,10 +73,12 @@ def prepared(
     )
     # Nothing is trained here, so a speaker on both sides of a split is no fault.
     listing.rows[:] = [replace(row, split=None) for row in listing.rows]
-    unwritten = {row.id for row in listing.rows if architecture.text and row.transcript is None}
-    if mute := [row.id for row in listing.rows if row.audio is None and (architecture.speech or row.id in unwritten)]:
+    unwritten = {row.id for row in listing.rows if "text" in modalities and row.transcript is None}
+    if mute := [
+        row.id for row in listing.rows if row.audio is None and ("speech" in modalities or row.id in unwritten)
+    ]:
         raise InputError(f"{listing.source}: the model needs audio, and there is none for {some(mute)}")
-    hears, reads = bool(architecture.speech or unwritten), bool(architecture.text)
+    hears, reads = bool("speech" in modalities or unwritten), "text" in modalities
     if recogniser and not unwritten:
         raise InputError("--recogniser has no effect, because every recording has a transcript")
     if segmentation and not hears:
@@ -109,7 +112,7 @@ def _listing(path: Path, options: DataOptions, transcript: Path | None, segmenta
     if not is_one_recording(path):
         if transcript or segmentation:
             raise InputError(f"--transcript and --segmentation go with one audio file, which {path} is not")
-        return list_corpus(path, options)
+        return list_corpus(path, options, people=False)
     if idle := options.changed("task", "cases", "controls", "exclude", "speaker", "labels", "media", "transcripts"):
         raise InputError(f"data.{idle[0]} does not apply to one recording")
     if written := path.suffix.lower() in transcripts.SUFFIXES:

@@ -65,7 +65,13 @@ def discard_damaged_work(folder: Path, kind: str) -> None:
     for path in filter(_is_work, paths.stored_files(folder, kind)):
         stale, cause = [path], _fault(path, checksums)
         # A part and a winner each mark a job as done, so they also go when another output of that job is lost.
-        if not cause and kind == "retrain" and path.parent == folder / paths.PARTS:
+        if (
+            not cause
+            and kind == "retrain"
+            and path.parent.name == paths.PARTS
+            and not path.is_relative_to(folder / paths.BASELINES)
+            and path.suffix == ".json"
+        ):
             cause = _lost(path := paths.weights_of(path), checksums)
             stale.append(path)
         elif not cause and path.name == paths.WINNER:
@@ -132,7 +138,7 @@ def _check_result(path: Path, result: dict[str, Any]) -> None:
         _require(place == path.parent and math.isfinite(result["valid_loss"]), "it is not this fold's winner")
     elif path.parent.name == paths.PARTS:
         epochs, outputs = [row["epoch"] for row in result["history"]], result["valid"] + result["test"]
-        _require(epochs and epochs == list(range(1, len(epochs) + 1)), "an epoch is missing")
+        _require(epochs == list(range(1, len(epochs) + 1)), "an epoch is missing")
         _require(all(math.isfinite(sum(row)) for row in outputs + result["layers"]), "an output is not finite")
         _require(all(abs(sum(row) - 1) < 1e-5 for row in outputs if len(row) > 1), "its probabilities do not sum to 1")
     elif path.parent.name == paths.CHECKPOINTS:

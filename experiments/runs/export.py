@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from experiments.checksums import FILE, LOCK, Checksums
+from experiments.config.recipe import Recipe, recipe_of
 from experiments.corpus.layouts import LAYOUTS
 from experiments.evaluation.tables import HEADINGS, Table, cell
 from experiments.files import write_json, write_text
 from experiments.runs import paths
 from experiments.runs.model_folder import ModelFolder
-from experiments.runs.paths import CARD, ENCODERS, weights_path
+from experiments.runs.paths import CARD, ENCODERS
 from experiments.runs.revisions import revision
 from experiments.runs.saved import open_run
 from search_spaces.encoders import pretrained
@@ -46,31 +47,28 @@ def export(model: ModelFolder, out: Path) -> None:
 def _seal(folder: Path) -> None:
     """Add checksums, by which ``predict`` can tell on another machine that the model has arrived whole."""
     (folder / FILE).touch()  # which gives it the usual permissions
-    Checksums.read(folder).track(
-        [paths.WEIGHTS], [folder / CARD, folder / paths.GENOTYPE, *(folder / paths.WEIGHTS).iterdir()]
-    )
+    files = [folder / CARD, folder / paths.GENOTYPE, *folder.glob(f"**/{paths.WEIGHTS}/*")]
+    Checksums.read(folder).track([paths.WEIGHTS, paths.MEMBERS], files)
     (folder / LOCK).unlink(missing_ok=True)
 
 
 def _write(model: ModelFolder, folder: Path) -> None:
-    architecture, origin, revisions = model.genotype.architecture, model.genotype.provenance, dict(model.card.revisions)
-    for part, spec in model.settings.architecture.encoders.items():
-        if Path(spec.model).is_dir():
-            _copy_encoder(Path(spec.model), inside := folder / ENCODERS / part)
-            revisions[part] = revision(part, str(inside))
-            architecture = architecture.model_copy(
-                update={part: spec.model_copy(update={"model": f"{ENCODERS}/{part}"})}
-            )
+    origin, revisions, inside = model.genotype.provenance, dict(model.card.revisions), dict[str, str]()
+    for label, one in model.recipe.encoders.items():
+        if Path(one.model).is_dir():
+            _copy_encoder(Path(one.model), copy := folder / ENCODERS / label)
+            revisions[label], inside[label] = revision(one.branch.modality, str(copy)), f"{ENCODERS}/{label}"
+    recipe = recipe_of(model.genotype).with_models(inside)
     provenance = Provenance(
         data=None if model.card.synthetic else WITHHELD,
         data_options={key: value for key, value in origin.data_options.items() if key == "audio"},
         **origin.model_dump(include={"space", "preset", "seed", "versions"}),
     )
-    genotype = model.genotype.model_copy(update={"architecture": architecture, "provenance": provenance})
+    genotype = recipe.genotype(provenance)
     write_json(folder / paths.GENOTYPE, genotype.model_dump(mode="json"), public=True)
-    (folder / paths.WEIGHTS).mkdir()
-    for (seed, fold), path in model.weights.items():
-        shutil.copyfile(path, weights_path(folder, seed, fold))
+    for path in (path for member in model.weights for path in member.values()):
+        (copy := folder / path.relative_to(model.path)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
     inputs, run = model.card.inputs, open_run(model.path)
     # A participant's code may be a name, and a manifest's corpus is named after a local folder.
     local = inputs.recogniser and Path(inputs.recogniser).expanduser().is_dir()
@@ -81,11 +79,7 @@ def _write(model: ModelFolder, folder: Path) -> None:
     write_json(folder / CARD, card.model_dump(), public=True)
 
     training, results = genotype.training, run.results
-    parts = [
-        f"{name}: `{spec.model}`, revision `{revisions.get(name)}`" for name, spec in architecture.encoders.items()
-    ]
-    parts += [f"speech: log-Mel images, read by {model.settings.speech.kind}"] * bool(architecture.image)
-    parts += [f"fusion: {architecture.fusion.operator}"] if architecture.fusion else []
+    parts, reads = _parts(recipe, revisions), "text" in recipe.modalities
     rows = [[HEADINGS.get(name, name), cell(name, entry.model_dump())] for name, entry in results.test.items()]
     note = "Mean ± standard deviation over seeds, and the 95% interval over speakers."
     kind = "Synthetic" if card.synthetic else "Measured"
@@ -94,17 +88,33 @@ def _write(model: ModelFolder, folder: Path) -> None:
         "# A dementia-nas model",
         NOTICE
         + " It has not been validated for any clinical use, and may fail on other tasks, languages or microphones.",
-        f"It was trained on {'the ' * card.synthetic}{corpus}, and predicts {TASKS[architecture.task]}, as the mean "
-        f"over {training.seeds} seeds ({training.protocol} protocol, {len(model.weights)} models).",
-        "    dementia-nas predict THIS_FOLDER AUDIO" + " --transcript FILE" * bool(architecture.text),
+        f"It was trained on {'the ' * card.synthetic}{corpus}, and predicts {TASKS[genotype.task]}, as the mean "
+        f"over {training.seeds} seeds ({training.protocol} protocol, {sum(map(len, model.weights))} models).",
+        "    dementia-nas predict THIS_FOLDER AUDIO" + " --transcript FILE" * reads,
         "\n".join(f"- {part}" for part in parts),
-        f"Training audio: {AUDIO[inputs.audio]}."
-        + f" Training transcripts: {inputs.transcripts}." * bool(architecture.text),
+        f"Training audio: {AUDIO[inputs.audio]}." + f" Training transcripts: {inputs.transcripts}." * reads,
         scores.markdown().strip() if rows else "No test recording had a label, so the model was not scored.",
         "This folder holds no ids, text or recordings. Weights can still carry traces of the speakers that they were "
         "trained on, so check the corpus's agreement before sharing it.",
     ]
     write_text(folder / "README.md", "\n\n".join(lines) + "\n", public=True)
+
+
+def _parts(recipe: Recipe, revisions: dict[str, str]) -> list[str]:
+    """Return a line of the model card for each branch and fusion of each member."""
+    lines = []
+    for number, (settings, share) in enumerate(zip(recipe.members, recipe.shares, strict=True)):
+        architecture = settings.architecture
+        parts = [
+            f"{section}: `{branch.encoder}`, revision `{revisions.get(recipe.label(number, section))}`"
+            if branch.encoder
+            else f"{section}: {', '.join(branch.describe())}"
+            for section, branch in architecture.sections.items()
+        ]
+        parts += [f"fusion: {architecture.fusion.operator}"] if architecture.fusion else []
+        parts += ["learner: linear"] * (settings.learner == "linear")
+        lines += [f"member {number + 1}, weight {share:.2f}: {'; '.join(parts)}"] if len(recipe.members) > 1 else parts
+    return lines
 
 
 def _copy_encoder(source: Path, target: Path) -> None:

@@ -18,7 +18,7 @@ from experiments.files import make_private, sweep, write_json
 from experiments.runs import paths
 from experiments.runs.damage import check_journals, discard_damaged_work
 from experiments.runs.paths import RUNS, SLURM
-from experiments.runs.record import FORMAT, Kind, RunRecord, read_record, versions
+from experiments.runs.record import FORMAT, Kind, RunRecord, find_record, read_record, versions
 from experiments.runs.recordings import write_recordings
 from experiments.runs.resumption import check_no_smaller, check_same
 from experiments.stamps import is_ours
@@ -36,6 +36,7 @@ def run_folder(
     growable: Sequence[str] = (),
     *,
     given: Collection[str] = (),
+    unread: Collection[str] = (),
     shared: bool = False,
     baselines: Collection[str] | None = None,
 ) -> Iterator[Path]:
@@ -48,18 +49,19 @@ def run_folder(
         settings: All that decides the results. A resumed run must have the same.
         growable: The keys of the settings that may be larger than those of a resumed run.
         given: The keys of the settings that the user chose.
+        unread: The keys of the settings that have no effect in this run, and so may differ too.
         shared: Whether several commands may work in the folder at once, each claiming its pieces of work. The folder
             is then locked only while it is checked.
         baselines: The baselines that the command runs, if the user chooses them. They must include the run's own.
     """
     settings = json.loads(json.dumps(settings))
-    folder = out or RUNS / run_name(kind, sample, settings, growable)
+    folder, name = find_run(out, kind, sample, settings, free := [*growable, *unread])
     record = RunRecord(
-        format=FORMAT, kind=kind, corpus=sample.name, synthetic=sample.synthetic, task=settings["task"],
+        format=FORMAT, name=name, kind=kind, corpus=sample.name, synthetic=sample.synthetic, task=settings["task"],
         settings=dict(settings), given=sorted(given), versions=versions(),
     )  # fmt: skip
     if before := _earlier_run(folder, kind):  # asked before locking too, which would leave a file in a user's folder
-        check_same(folder, before, record, sample, growable)
+        check_same(folder, before, record, sample, free)
     folder.mkdir(0o700, parents=True, exist_ok=True)
     lock = FileLock(folder / paths.LOCK, mode=0o600)
     try:
@@ -68,7 +70,7 @@ def run_folder(
         raise InputError(f"{folder} is in use by another command") from None
     try:
         if before := _earlier_run(folder, kind):
-            check_same(folder, before, record, sample, growable)
+            check_same(folder, before, record, sample, free)
             check_no_smaller(folder, record, growable, baselines)
             check_journals(folder, record)
             say(f"Resuming {folder}.")
@@ -86,22 +88,36 @@ def run_folder(
         lock.release()
 
 
-def run_name(kind: str, sample: Sample, settings: Mapping[str, Any], growable: Sequence[str]) -> str:
-    """Return the name of a run, which is the same whenever the same command is given.
+def find_run(
+    out: Path | None, kind: str, sample: Sample, settings: Mapping[str, Any], free: Collection[str]
+) -> tuple[Path, str]:
+    """Return the folder and the name of a run, which are the same whenever the same command is given.
+
+    A run keeps the name that it began with, even if a later version would name it otherwise.
 
     Args:
+        out: The folder, if the user named one.
         kind: The command.
         sample: The run's recordings.
         settings: All that decides the results.
-        growable: The keys of the settings that leave the name as it is.
+        free: The keys of the settings that may differ within one run.
     """
-    fixed = {key: value for key, value in settings.items() if key not in growable}
-    return f"{kind}-{'demo-' if sample.synthetic else ''}{cache.digest(fixed)[:8]}"
+
+    def fixed(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in json.loads(json.dumps(values)).items() if key not in free}
+
+    stem = f"{kind}-{'demo-' if sample.synthetic else ''}"
+    name = stem + cache.digest(fixed(settings))[:8]
+    for folder in [out] if out else [RUNS / name, *sorted(RUNS.glob(stem + "[0-9a-f]" * 8))]:
+        before = find_record(folder)
+        if before and fixed(before.settings) == fixed(settings):
+            return folder, before.name
+    return out or RUNS / name, name
 
 
 def count_scoring(test: Sequence[Recording], run: Path, names: Sequence[str] = ("",)) -> int:
     """Record that ``run`` scored the models ``names`` on ``test``, and return the count so far on this machine."""
-    ledger = cache.root() / "scored" / cache.digest(marks(test))
+    ledger = cache.folder("scored") / cache.digest(marks(test))
     ledger.mkdir(0o700, parents=True, exist_ok=True)
     for name in names:
         (ledger / cache.digest(str(run.resolve()), name)).touch(0o600)

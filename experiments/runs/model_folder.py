@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from experiments.config.effects import idle
-from experiments.config.settings import Settings, settings_of
+from experiments.config.changes import whole_path
+from experiments.config.recipe import Recipe, recipe_of
+from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
 from experiments.runs import inputs, paths
 from experiments.runs.damage import verify
@@ -15,7 +17,7 @@ from experiments.runs.inputs import Inputs
 from experiments.runs.paths import CARD, ENCODERS, weights_path
 from experiments.runs.record import RunRecord, read_record
 from experiments.runs.recordings import read_splits
-from experiments.runs.revisions import pinned
+from experiments.runs.revisions import is_revision, pinned
 from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype, read_genotype
 from search_spaces.spec import Spec, load_json, validated
@@ -27,7 +29,7 @@ class Card(Spec):
     format: Literal[1]
     corpus: str
     synthetic: bool
-    revisions: dict[str, str]  # of the pretrained encoders, by their part's name
+    revisions: dict[str, str]  # of the pretrained encoders, by their labels in the recipe
     inputs: Inputs
 
 
@@ -37,9 +39,9 @@ class ModelFolder:
 
     path: Path
     genotype: Genotype
-    settings: Settings  # with the encoders as they can be loaded here
+    recipe: Recipe  # with the encoders as they can be loaded here
     card: Card
-    weights: dict[tuple[int, int], Path]  # by seed and fold
+    weights: list[dict[tuple[int, int], Path]]  # for each member, by seed and fold
 
 
 def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFolder:
@@ -47,7 +49,7 @@ def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFold
 
     Args:
         path: The folder of a retraining or of an exported model.
-        models: Where an encoder lies now, under the key ``speech.model`` or ``text.model``.
+        models: Where an encoder lies now, by its modality.
     """
     if (path / CARD).is_file():
         for name in (CARD, paths.GENOTYPE):
@@ -58,30 +60,42 @@ def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFold
     else:
         cause = "it has no run.json or model.json" if path.is_dir() else "it is a file" if path.exists() else "missing"
         raise InputError(f"{path}: not the folder of a trained model ({cause}). `dementia-nas retrain` makes one.")
-    settings = settings_of(genotype)
-    moved, encoders = settings.addressed(models or {}), genotype.architecture.encoders
-    if unread := [key for key in moved if key.removesuffix(".model") not in encoders]:
-        raise InputError(f"{unread[0]} has no effect, because this model has no such encoder")
-    for part, spec in encoders.items():
-        inside = path / ENCODERS / part
-        name = moved.get(f"{part}.model") or (str(inside.resolve()) if inside.is_dir() else spec.model)
-        settings = settings.changed({f"{part}.model": pinned(part, name, card.revisions.get(part))})
-    if settings.speech.kind == "timm":
-        settings = settings.changed({"speech.pretrained": False})  # the stored weights are all of it
-    training = settings.training
-    weights = {
-        (seed, fold): weights_path(path, seed, fold)
-        for seed in range(settings.seed, settings.seed + training.seeds)
-        for fold in range(1 if training.protocol == "holdout" else training.folds)
-    }
-    if missing := [file for file in weights.values() if not file.is_file()]:
+    recipe = _with_encoders(recipe_of(genotype), path, card, models or {})
+    seed, training, count = recipe.shared.seed, genotype.training, len(genotype.members)
+    parts = list(
+        product(range(seed, seed + training.seeds), range(1 if training.protocol == "holdout" else training.folds))
+    )
+    weights = [{part: weights_path(paths.member_folder(path, n, count), *part) for part in parts} for n in range(count)]
+    files = [file for member in weights for file in member.values()]
+    if missing := [file for file in files if not file.is_file()]:
         remedy = (
             "Export the model again" if (path / CARD).is_file() else "Run the retraining's command again to make it"
         )
         raise InputError(f"{missing[0]} is missing. {remedy}.")
-    for file in weights.values():
+    for file in files:
         verify(file)
-    return ModelFolder(path, genotype, settings, card, weights)
+    return ModelFolder(path, genotype, recipe, card, weights)
+
+
+def _with_encoders(recipe: Recipe, path: Path, card: Card, moved: Mapping[str, str]) -> Recipe:
+    """Point each encoder at the files that it was trained with: where the user says, in an export, or at the hub."""
+    encoders = recipe.encoders
+    names = {
+        label: str(inside.resolve()) if (inside := path / ENCODERS / label).is_dir() else one.model
+        for label, one in encoders.items()
+    }
+    for modality, name in ((modality, whole_path(name)) for modality, name in moved.items()):
+        if not (labels := [label for label, one in encoders.items() if one.branch.modality == modality]):
+            raise InputError(f"{modality}.model has no effect, because this model has no such encoder")
+        if Path(name).is_dir():  # of several encoders, it is the one with these files
+            labels = [label for label in labels if is_revision(modality, name, card.revisions.get(label))] or labels
+        names |= dict.fromkeys(labels, name)
+    return recipe.with_models(
+        {
+            label: pinned(encoders[label].branch.modality, name, card.revisions.get(label))
+            for label, name in names.items()
+        }
+    )
 
 
 def _of_run(path: Path) -> tuple[Card, Genotype]:
@@ -94,21 +108,23 @@ def _of_run(path: Path) -> tuple[Card, Genotype]:
     _check_as_trained(path, run, genotype)
     verify(file := path / paths.INPUTS)
     prepared = validated(Inputs, load_json(file), file) if file.exists() else _unrecorded(path, run, genotype)
-    revisions = {
-        part: run.settings[key] for part in genotype.architecture.encoders if (key := f"{part} model") in run.settings
-    }
+    labels = recipe_of(genotype).encoders
+    revisions = {label: run.settings[key] for label in labels if (key := f"{label} model") in run.settings}
     return Card(format=1, corpus=run.corpus, synthetic=run.synthetic, revisions=revisions, inputs=prepared), genotype
 
 
 def _check_as_trained(path: Path, run: RunRecord, genotype: Genotype) -> None:
     """Refuse a genotype that was edited after training, since the weights might load into it and predict wrongly."""
-    settings = settings_of(genotype)
-    for key, value in json.loads(json.dumps(settings.written())).items():
-        unread = key.startswith(("data.", "search.")) or key.endswith(".model")  # an encoder is known by its revision
-        if key in run.settings and not unread and value != run.settings[key] and not idle(key, settings.flat()):
+    recipe = recipe_of(genotype)
+    recorded, unread = json.loads(json.dumps(recipe.record())), set(recipe.unread())
+    structure = [key for key in run.settings if key.endswith(("_branch", "-weight"))]  # absent once it is edited away
+    for key in dict.fromkeys([*recorded, *structure]):
+        known_otherwise = key.startswith("data.") or key.endswith(".model")  # an encoder is known by its revision
+        if key in run.settings and not known_otherwise and key not in unread and recorded.get(key) != run.settings[key]:
             raise InputError(
-                f"{path / paths.GENOTYPE} has been edited: {key} is {value}, but the weights were trained with "
-                f"{run.settings[key]}. Run the retraining's command again, which restores it and keeps your version."
+                f"{path / paths.GENOTYPE} has been edited: {key} is {recorded.get(key)}, but the weights were trained "
+                f"with {run.settings[key]}. Run the retraining's command again, which restores it and keeps your "
+                "version."
             )
 
 

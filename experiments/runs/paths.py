@@ -25,6 +25,7 @@ HISTORY = "history.csv"  # in a retraining's folder, and in a trial's
 INPUTS = "inputs.json"
 WINNERS = "winners.csv"
 WINNER = "winner.json"  # in an outer fold's folder
+LAYERS = "layers.json"  # in the folder of a system whose folds each chose a layer
 REPORT = "report.html"
 LOCK = ".lock"
 
@@ -36,6 +37,7 @@ TRIALS = "trials"
 CHECKPOINTS = "checkpoints"  # in a trial's folder
 PARTS = "parts"
 WEIGHTS = "weights"
+MEMBERS = "members"  # the parts and weights of each member, where there are several
 FOLDS = "folds"
 BASELINES = "baselines"
 SYSTEMS = "systems"
@@ -47,11 +49,11 @@ ENCODERS = "encoders"  # copies of the encoders that were local folders
 
 SUBFOLDERS = {
     "search": (TRIALS,),
-    "retrain": (PARTS, WEIGHTS, BASELINES, SEARCH),
+    "retrain": (PARTS, WEIGHTS, MEMBERS, BASELINES, SEARCH),
     "evaluate": (FOLDS, BASELINES),
     "reproduce": (SYSTEMS,),
 }
-_SEARCH_FIGURES = "architecture|normal_cell|reduce_cell|study|importance|cells|alphas|choices|curves"
+_SEARCH_FIGURES = r"architecture|(member\d+_)?(normal|reduce)_cell|study|importance|cells|alphas|choices|curves"
 _TEST_FIGURES = "roc|calibration|confusion"
 _TABLE = r"\.(md|csv|tex)"
 _FIGURE = r"\.(png|svg)"
@@ -108,6 +110,11 @@ def rerun_path(search: Path, number: int, rerun: int) -> Path:
     return trial_folder(search, number) / f"rerun{rerun}.json"
 
 
+def member_folder(folder: Path, number: int, members: int) -> Path:
+    """Return where the parts and weights of member ``number`` lie in ``folder``, a model of so many ``members``."""
+    return folder if members == 1 else folder / MEMBERS / str(number + 1)
+
+
 def part_path(folder: Path, seed: int, fold: int) -> Path:
     """Return the file in ``folder`` that holds the history and outputs of the model of one ``seed`` and ``fold``."""
     return folder / PARTS / f"{_part_name(seed, fold)}.json"
@@ -141,6 +148,11 @@ def baseline_folder(run: Path, name: str, digest: str) -> Path:
 def system_folder(run: Path, digest: str) -> Path:
     """Return the folder in the reproduction ``run`` of the system whose settings and data have this ``digest``."""
     return run / SYSTEMS / digest[:12]
+
+
+def exhibit_stem(run: Path, number: str) -> Path:
+    """Return the path, without a suffix, of a paper's table or figure ``number`` in the reproduction ``run``."""
+    return run / (number if number.startswith("fig") else f"table{number}")
 
 
 def _part_name(seed: int, fold: int) -> str:

@@ -1,5 +1,6 @@
 """The record of a run, run.json: which command made the folder, from which corpus and with which settings."""
 
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal
@@ -7,11 +8,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from experiments.runs import paths
+from experiments.runs.migration import from_format_1
+from search_spaces.architecture import Task
 from search_spaces.errors import InputError
-from search_spaces.genotype import Task
 from search_spaces.spec import load_json, validated
 
-FORMAT: Literal[1] = 1
+FORMAT: Literal[2] = 2
 
 Kind = Literal["search", "retrain", "evaluate", "reproduce"]
 
@@ -19,7 +21,8 @@ Kind = Literal["search", "retrain", "evaluate", "reproduce"]
 class RunRecord(BaseModel):
     """The content of run.json. Its settings may hold local paths, so they stay out of whatever is shared."""
 
-    format: Literal[1]
+    format: Literal[2]
+    name: str  # from the settings that the run began with; a database knows its study by it
     kind: Kind
     corpus: str
     synthetic: bool
@@ -34,7 +37,13 @@ def read_record(folder: Path) -> RunRecord:
     if not (path := folder / paths.RECORD).is_file():
         cause = "it has no run.json" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
         raise InputError(f"{folder}: not a run folder: {cause}")
-    return validated(RunRecord, load_json(path), f"{path}: damaged, or not the record of a run")
+    values = load_json(path)
+    if isinstance(values, dict) and isinstance(number := values.get("format"), int):
+        if number > FORMAT:
+            raise InputError(f"{path}: run format {number} needs a newer dementia-nas")
+        with suppress(KeyError, TypeError, AttributeError):  # validation says what is wrong
+            values = from_format_1(values) if number == 1 else values
+    return validated(RunRecord, values, f"{path}: damaged, or not the record of a run")
 
 
 def find_record(folder: Path) -> RunRecord | None:

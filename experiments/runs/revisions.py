@@ -1,29 +1,34 @@
-"""The pretrained models that an architecture reads."""
+"""The revisions of the pretrained encoders that a model reads, by which a run knows them again."""
 
 from pathlib import Path
 
+from experiments.config.recipe import Recipe
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
-from search_spaces.genotype import Architecture
 
 
-def revision(part: str, model: str) -> str:
-    """Return the revision of the pretrained ``model`` that serves as this ``part`` of an architecture.
+def revision(modality: str, model: str) -> str:
+    """Return the revision of the pretrained ``model`` that encodes this ``modality``.
 
     The model is fetched, so that one that cannot be had fails now and not in the middle of a run.
     """
-    return pretrained.revision(model, "--text-model" if part == "text" else "--speech-model")
+    return pretrained.revision(model, f"--{modality}-model")
 
 
-def revisions(architecture: Architecture) -> dict[str, str]:
-    """Return the revision of each encoder of ``architecture``, under the keys that a run's record uses."""
-    return {f"{part} model": revision(part, spec.model) for part, spec in architecture.encoders.items()}
+def revisions(recipe: Recipe) -> dict[str, str]:
+    """Return the revision of each encoder of ``recipe``, under the keys that a run's record uses."""
+    return {f"{label} model": revision(one.branch.modality, one.model) for label, one in recipe.encoders.items()}
 
 
-def pinned(part: str, model: str, wanted: str | None) -> str:
-    """Return a name that loads ``model``, the encoder of this ``part``, at the ``wanted`` revision."""
+def is_revision(modality: str, folder: str, wanted: str | None) -> bool:
+    """Return whether the local ``folder`` holds the encoder of this ``modality`` at the ``wanted`` revision."""
+    return wanted in (None, revision(modality, folder), Path(folder).name)  # the last is the hub's own copy
+
+
+def pinned(modality: str, model: str, wanted: str | None) -> str:
+    """Return a name that loads ``model``, the encoder of this ``modality``, at the ``wanted`` revision."""
     if Path(model).expanduser().is_dir() or Path(model).is_absolute():
-        if wanted not in (None, revision(part, model)) and Path(model).name != wanted:  # or the hub's own copy
-            raise InputError(f"{model} is not the {part} encoder that the model was trained with: its files differ")
+        if not is_revision(modality, model, wanted):
+            raise InputError(f"{model} is not the {modality} encoder that the model was trained with: its files differ")
         return model
     return model if wanted is None else f"{model.partition('@')[0]}@{wanted}"

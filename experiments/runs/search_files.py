@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from experiments.runs import paths
 from experiments.runs.damage import damaged, verify
 from experiments.runs.saved import SavedRun, read_json, read_log
+from search_spaces.darts.topology import DARTS_OPERATIONS, EDGES, Cells
 from search_spaces.errors import InputError
-from search_spaces.genotype import DARTS_OPERATIONS, EDGES, Cells
 
 OUTCOME_COLUMNS = ("number", "state", "valid_loss", "seconds")
 

@@ -11,7 +11,7 @@ from experiments.corpus.recording import Recording
 from experiments.corpus.sample import Sample
 from experiments.corpus.splits import folds, hold_out, target
 from search_spaces.errors import InputError
-from search_spaces.genotype import Training
+from search_spaces.learners import Protocol
 
 
 class Part(NamedTuple):
@@ -42,7 +42,7 @@ def plan(sample: Sample, settings: Settings) -> list[Part]:
 
 
 def parts_of(
-    recordings: Sequence[Recording], train: np.ndarray, test: np.ndarray, task: str, training: Training, seed: int
+    recordings: Sequence[Recording], train: np.ndarray, test: np.ndarray, task: str, training: Protocol, seed: int
 ) -> list[Part]:
     """Return the parts of one seed, one for each model that it trains.
 

@@ -1,6 +1,7 @@
-"""Train one architecture from fresh weights, once for each part of a protocol. Finished parts are not trained again."""
+"""Fit every member afresh, once for each part of a protocol. Finished parts are not fitted again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,96 +9,110 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from experiments.config.settings import Settings
-from experiments.features.batches import Features
+from experiments.config.recipe import Recipe
+from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.runs.damage import read_part
-from experiments.runs.paths import checkpoint_of, part_path, weights_path
+from experiments.runs.paths import checkpoint_of, member_folder, part_path, weights_of
 from experiments.training.checkpoint import save_tensors
 from experiments.training.jobs import Advance, Jobs, complete
+from experiments.training.learners import learner_of
 from experiments.training.protocols import Part, predictions
 from experiments.training.runtime import Runtime
-from experiments.training.trainer import Trainer, within_memory
-from search_spaces.encoders.ssl import SslBranch
+from search_spaces.genotype import Member
 
 
 class Retrained(NamedTuple):
+    """The results of a retraining.
+
+    Attributes:
+        predictions: A row for each seed and test recording.
+        history: The losses of each epoch of each network.
+        validation: The predictions for the rows that chose each network's epoch.
+        layer_weights: [test rows of each part in turn, layers], where the first member mixes an encoder's layers.
+    """
+
     predictions: pd.DataFrame
     history: pd.DataFrame
-    validation: pd.DataFrame  # predictions for the rows that chose each model's epoch
-    layer_weights: np.ndarray | None  # [test rows of each part in turn, layers], where the model mixes layers
+    validation: pd.DataFrame
+    layer_weights: np.ndarray | None
 
 
-def retrain(
-    settings: Settings,
-    features: Features,
-    parts: Sequence[Part],
-    folder: Path,
-    runtime: Runtime,
-    *,
-    title: str,
-    keep_weights: bool = False,
-) -> Retrained:
-    complete(retraining_jobs(settings, features, parts, folder, keep_weights), runtime, title)
-    for part in parts:
-        checkpoint_of(_path(folder, part)).unlink(missing_ok=True)
-    done = [(part, read_part(_path(folder, part), len(part.valid), len(part.test))) for part in parts]
-    outputs = [(part, np.array(result["test"])) for part, result in done]
-    validation = [(part._replace(seed=0, test=part.valid), np.array(result["valid"])) for part, result in done]
-    layers = [row for _, result in done for row in result["layers"]]
-    return Retrained(
-        predictions(features.recordings, settings.task, outputs, vote=settings.training.protocol == "vote"),
-        pd.DataFrame([{"seed": p.seed, "fold": p.fold, **row} for p, result in done for row in result["history"]]),
-        predictions(features.recordings, settings.task, validation),
-        np.array(layers) if layers else None,
-    )
+@dataclass(frozen=True)
+class Refit:
+    """The work of fitting a recipe.
+
+    Attributes:
+        recipe: The members.
+        features: The recordings that the parts' rows index.
+        parts: The rows of each model.
+        folder: Where each model's outputs are kept.
+        keep_weights: Whether its weights are kept there too.
+    """
+
+    recipe: Recipe
+    features: Features
+    parts: Sequence[Part]
+    folder: Path
+    keep_weights: bool = False
+
+    def _path(self, number: int, part: Part) -> Path:
+        return part_path(member_folder(self.folder, number, len(self.recipe.members)), part.seed, part.fold)
+
+    def jobs(self) -> Jobs:
+        """Return a job for each member and part, by the file that it ends by writing."""
+        return {
+            (path := self._path(number, part)): partial(_fit, member, self.features, part, path, self.keep_weights)
+            for number, member in enumerate(settings.member for settings in self.recipe.members)
+            for part in self.parts
+        }
+
+    def seconds(self, runtime: Runtime) -> float:
+        """Estimate the time in ``runtime`` for the parts that are not yet fitted, if none stops early."""
+        total = 0.0
+        for number, settings in enumerate(self.recipe.members):
+            if waiting := [part for part in self.parts if not self._path(number, part).exists()]:
+                total += learner_of(settings.member, self.features, runtime).seconds(waiting[0].train) * len(waiting)
+        return total
+
+    def run(self, runtime: Runtime, title: str) -> Retrained:
+        """Fit what is missing in ``runtime``, under a progress bar with this ``title``, and combine the members."""
+        complete(jobs := self.jobs(), runtime, title)
+        for path in jobs:
+            checkpoint_of(path).unlink(missing_ok=True)
+        shared, numbers, shares = self.recipe.shared, range(len(self.recipe.members)), self.recipe.shares
+        done = [
+            (part, [read_part(self._path(number, part), len(part.valid), len(part.test)) for number in numbers])
+            for part in self.parts
+        ]
+        tested = [(part, np.tensordot(shares, [one["test"] for one in found], 1)) for part, found in done]
+        validated = [
+            (part._replace(seed=0, test=part.valid), np.tensordot(shares, [one["valid"] for one in found], 1))
+            for part, found in done
+        ]
+        history = [
+            {**({"member": number + 1} if len(numbers) > 1 else {}), "seed": part.seed, "fold": part.fold, **row}
+            for number in numbers
+            for part, found in done
+            for row in found[number]["history"]
+        ]
+        layers = [row for _, found in done for row in found[0]["layers"]]
+        return Retrained(
+            predictions(self.features.recordings, shared.task, tested, vote=shared.training.protocol == "vote"),
+            pd.DataFrame(history),
+            predictions(self.features.recordings, shared.task, validated),
+            np.array(layers) if layers else None,
+        )
 
 
-def retraining_jobs(
-    settings: Settings, features: Features, parts: Sequence[Part], folder: Path, keep_weights: bool = False
-) -> Jobs:
-    return {_path(folder, part): partial(_train, settings, features, part, folder, keep_weights) for part in parts}
-
-
-def _train(
-    settings: Settings,
-    features: Features,
-    part: Part,
-    folder: Path,
-    keep_weights: bool,
-    runtime: Runtime,
-    advance: Advance,
+def _fit(
+    member: Member, features: Features, part: Part, path: Path, keep_weights: bool, runtime: Runtime, advance: Advance
 ) -> None:
-    architecture, training, path = settings.architecture, settings.training, _path(folder, part)
-    data, checkpoint = features.to(runtime.device).dataset(architecture), checkpoint_of(path)
-    with within_memory():
-        trainer = Trainer(architecture, training, data, part.train, (part.seed, part.fold), runtime)
-        fit = trainer.fit(part.valid, on_epoch=lambda row: advance(1 / training.epochs), checkpoint=checkpoint)
+    learner, checkpoint = learner_of(member, features, runtime), checkpoint_of(path)
+    train = part.train if learner.validates else np.union1d(part.train, part.valid)
+    fitted = learner.fit(train, part.valid, (part.seed, part.fold), lambda row: advance(1 / learner.epochs), checkpoint)
     if keep_weights:
-        save_tensors(weights_path(folder, part.seed, part.fold), trainer.model.state_dict())
-    found = {name: trainer.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
-    write_json(path, {"history": fit.history, **found, "layers": _layer_weights(trainer, part)})
+        save_tensors(weights_of(path), learner.state())
+    found = {name: learner.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
+    write_json(path, {"history": fitted.history, **found, "layers": learner.layer_weights(part.test)})
     checkpoint.unlink(missing_ok=True)
-
-
-def _layer_weights(trainer: Trainer, part: Part) -> list[list[float]]:
-    branch = trainer.model.eval().requires_grad_(False).speech
-    if not isinstance(branch, SslBranch) or branch.mix is None:
-        return []
-    return [branch.mix(branch.pooled(trainer.data.batch(row).speech)[0])[0].tolist() for row in part.test[:, None]]
-
-
-def retraining_seconds(
-    settings: Settings, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime
-) -> float:
-    """An estimate for the parts that are not yet trained, if none stops early."""
-    if not (waiting := [part for part in parts if not _path(folder, part).exists()]):
-        return 0
-    data = features.dataset(settings.architecture)
-    with within_memory():
-        trainer = Trainer(settings.architecture, settings.training, data, waiting[0].train, (0,), runtime)
-        return trainer.epoch_seconds() * settings.training.epochs * len(waiting)
-
-
-def _path(folder: Path, part: Part) -> Path:
-    return part_path(folder, part.seed, part.fold)

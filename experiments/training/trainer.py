@@ -1,4 +1,4 @@
-"""The one trainer. An alpha update is a step hook, and pruning an epoch callback."""
+"""The one trainer of networks. A search updates its alphas through a step hook, and prunes through a callback."""
 
 import math
 import time
@@ -11,22 +11,22 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from experiments.features.batches import Batch, Dataset
 from experiments.training import checkpoint as stored
 from experiments.training.gradient_check import check_trainer
+from experiments.training.learner import Epoch
 from experiments.training.runtime import Runtime
+from search_spaces.architecture import Architecture
 from search_spaces.darts.convolutions import Convolutions
-from search_spaces.encoders.image import ImageBranch
 from search_spaces.errors import InputError
-from search_spaces.genotype import Architecture, Training
+from search_spaces.learners import Gradient
 from search_spaces.model import Model, build_model
 
 CLIP = 5.0  # of the gradient's norm, as in DARTS
 CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints
 NORM_BATCHES = 40  # after which batch norm has forgotten all but 1.5% of its earlier statistics
-
-Epoch = dict[str, Any]  # a row of history.csv
 
 
 class Untrainable(InputError):
@@ -35,6 +35,7 @@ class Untrainable(InputError):
 
 @contextmanager
 def within_memory() -> Iterator[None]:
+    """Turn a lack of memory inside the block into an ``Untrainable`` error that says what to lower."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -45,40 +46,55 @@ def within_memory() -> Iterator[None]:
 
 
 class StepHook(Protocol):
-    def before_epoch(self) -> None: ...
-    def before_step(self, batch: Batch) -> None: ...
-    def after_epoch(self) -> None: ...
-    def state(self) -> stored.Tensors: ...
-    def restore(self, state: stored.Tensors) -> None: ...
+    """What a search strategy does around the trainer's steps."""
+
+    def before_epoch(self) -> None:
+        """Prepare for an epoch."""
+
+    def before_step(self, batch: Batch) -> None:
+        """Act before the weights learn from ``batch``."""
+
+    def after_epoch(self) -> None:
+        """Act after the last step of an epoch, and before validation."""
+
+    def state(self) -> stored.Tensors:
+        """Return what a checkpoint must hold of the hook."""
+
+    def restore(self, state: stored.Tensors) -> None:
+        """Continue from a checkpoint's ``state``."""
 
 
 @dataclass
 class Fit:
+    """The epochs of one training so far, under the settings ``training``."""
+
     history: list[Epoch]
-    training: Training
+    training: Gradient
     loss: float = math.nan  # on the validation rows, of the weights that were kept
 
     @property
     def settled(self) -> list[Epoch]:
-        """The epochs after the model has settled; until then, the latest."""
+        """The epochs that are late enough to be kept. Until there is one, it is the latest."""
         return self.history[int(self.training.settle * self.training.epochs) :] or self.history[-1:]
 
     @property
     def best(self) -> Epoch:
+        """The one of those with the lowest validation loss."""
         return min(self.settled, key=lambda row: row["valid_loss"])
 
 
 def reseed(*parts: int) -> None:
+    """Seed torch from the numbers ``parts``, such as a seed, a fold and an epoch."""
     torch.manual_seed(int(np.random.SeedSequence(parts).generate_state(1)[0]))
 
 
 def shuffled_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    """Batches of at most ``size`` that differ by one row at most, since batch norm learns noise from a tiny one."""
+    """Shuffle ``rows`` into batches of at most ``size`` and of nearly one length, as a tiny one upsets batch norm."""
     return np.array_split(rows[torch.randperm(len(rows)).numpy()], math.ceil(len(rows) / size))
 
 
-def rate_factor(training: Training, epoch: int) -> float:
-    """``epoch`` counts from 0."""
+def rate_factor(training: Gradient, epoch: int) -> float:
+    """Return what the schedule of ``training`` multiplies the learning rates by in ``epoch``, counted from 0."""
     if training.schedule == "step":
         return training.step_factor ** (epoch // training.step_epochs)
     return (1 + math.cos(math.pi * epoch / training.epochs)) / 2 if training.schedule == "cosine" else 1.0
@@ -86,21 +102,38 @@ def rate_factor(training: Training, epoch: int) -> float:
 
 @torch.no_grad()
 def logits_of(model: Model, data: Dataset, rows: np.ndarray, batch_size: int, runtime: Runtime) -> Tensor:
-    """``model`` must be in evaluation mode."""
-    if data.speech and data.speech.window:
-        batch_size = 1  # a recording's windows are a batch already
+    """Return a network's logits, without gradients.
+
+    Args:
+        model: The network, which must be in evaluation mode.
+        data: Its inputs.
+        rows: The rows to predict.
+        batch_size: The most rows that are predicted together.
+        runtime: Where it runs.
+    """
+    if any(source.alone for source in data.sources.values()):
+        batch_size = 1
     batches = map(data.batch, np.array_split(rows, math.ceil(len(rows) / batch_size)))
     with runtime.autocast():
-        return torch.cat([model(*batch.inputs).logits for batch in batches])
+        return torch.cat([model(batch.inputs).logits for batch in batches])
 
 
 class Trainer:
-    """A fresh model, standardised to the rows ``train``, and its optimiser."""
+    """A fresh network and its optimiser.
+
+    Args:
+        architecture: The network to build.
+        training: The rates, the schedule and the other settings of training.
+        data: Its inputs and targets.
+        train: The rows that it is standardised to and learns from.
+        seed: The numbers that all its randomness follows from.
+        runtime: Where it runs.
+    """
 
     def __init__(
         self,
         architecture: Architecture,
-        training: Training,
+        training: Gradient,
         data: Dataset,
         train: np.ndarray,
         seed: tuple[int, ...],
@@ -118,14 +151,15 @@ class Trainer:
         self.weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
         # New weights get an L2 penalty, which makes the linear model logistic regression. Under Adam that would
         # erase what pretrained weights know, so theirs is decoupled.
+        rates = {"speech": training.speech_rate, "text": training.text_rate}
         groups: list[dict[str, Any]] = [
             {
-                "params": [p for p in branch.encoder.parameters() if p.requires_grad],
-                "lr": rate,
+                "params": [p for p in module.pretrained.parameters() if p.requires_grad],
+                "lr": rates[architecture.branches[name].modality],
                 "decoupled_weight_decay": True,
             }
-            for branch, rate in ((model.speech, training.speech_rate), (model.text, training.text_rate))
-            if branch and branch.encoder
+            for name, module in model.branches.items()
+            if module.pretrained is not None
         ]
         tuned = {parameter for group in groups for parameter in group["params"]}
         groups.append({"params": [p for p in self.weights if p not in tuned], "lr": training.rate})
@@ -134,17 +168,20 @@ class Trainer:
         check_trainer(self)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Return the task's loss on ``batch`` as "train", and each weighted extra loss by its name."""
         with self.runtime.autocast():
-            output = self.model(*batch.inputs)
+            output = self.model(batch.inputs)
         losses = {"train": self.model.task_loss(output.logits, batch.targets), **output.losses}
         if output.speech_logits is not None:
             losses["speech"] = self.model.speech_weight * self.model.task_loss(output.speech_logits, batch.targets)
         return losses
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the sum of the losses on ``batch``."""
         return torch.stack(list(self.losses(batch).values())).sum()
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
+        """Update the weights once from ``batch``, and return its losses."""
         losses = self.losses(batch)
         torch.autograd.backward(list(losses.values()))
         torch.nn.utils.clip_grad_norm_(self.weights, CLIP, foreach=self.runtime.fused_optimizer)
@@ -153,25 +190,25 @@ class Trainer:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def logits(self, rows: np.ndarray) -> Tensor:
+        """Return the logits of ``rows``, in evaluation mode."""
         logits = logits_of(self.model.eval(), self.data, rows, self.training.batch_size, self.runtime)
         self.model.train()
         return logits
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self.model.predict(self.logits(rows)).cpu().numpy()
 
     def _valid_loss(self, rows: np.ndarray) -> float:
         return self.model.task_loss(self.logits(rows), self.data.targets[rows]).item()
 
     @torch.no_grad()
     def _refit_norms(self) -> None:
-        """Averaged weights need batch statistics of their own (Izmailov et al., 2018). Only images pass batch norm."""
-        if isinstance(branch := self.model.speech, ImageBranch):
-            reseed(*self.seed, 0, 3)
-            plain = self.training.model_copy(update={"augment": False})
-            for _ in range(NORM_BATCHES):
-                with self.runtime.autocast():
-                    branch(self.data.batch(shuffled_batches(self.train, plain.batch_size)[0], plain).speech)
+        """Averaged weights need batch statistics of their own (Izmailov et al., 2018)."""
+        for name, module in self.model.branches.items():
+            if any(isinstance(part, _BatchNorm) for part in module.modules()):
+                reseed(*self.seed, 0, 3)
+                plain = self.training.model_copy(update={"augment": False})
+                for _ in range(NORM_BATCHES):
+                    rows = shuffled_batches(self.train, plain.batch_size)[0]
+                    with self.runtime.autocast():
+                        module(self.data.sources[name].take(rows, plain))
 
     def _epoch(self, epoch: int, valid: np.ndarray, hook: StepHook | None) -> Epoch:
         reseed(*self.seed, epoch + 1)  # so that a resumed run needs no generator's state
@@ -200,7 +237,14 @@ class Trainer:
         on_epoch: Callable[[Epoch], None] = lambda row: None,
         checkpoint: Path | None = None,
     ) -> Fit:
-        """Train, and leave the model with the weights to keep. Continues from ``checkpoint``; the caller removes it."""
+        """Train, and leave the model with the weights to keep.
+
+        Args:
+            valid: The rows whose loss chooses the best epoch and stops training early.
+            hook: What a search strategy does around each step.
+            on_epoch: Called with each epoch's losses, those of a resumed training's earlier epochs included.
+            checkpoint: Where unfinished work is kept and continued from. The caller removes it.
+        """
         fit, kept, due = Fit([], self.training), {}, time.monotonic() + CHECKPOINT_SECONDS
         averages = self.training.keep == "mean"
         if checkpoint and checkpoint.exists():
@@ -235,7 +279,7 @@ class Trainer:
         return fit
 
     def epoch_seconds(self, hook: StepHook | None = None) -> float:
-        """An estimate, from trying a step. This spoils the model."""
+        """Estimate the time of an epoch with ``hook`` by timing a few steps, which change the model's weights."""
         rows = shuffled_batches(self.train, self.training.batch_size)
         tuned = len(self.rates) > 1  # such a step is long enough to need no warming up
         for _ in range(1 if tuned else 3):

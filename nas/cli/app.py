@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import json
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,41 +11,27 @@ import typer
 from typer import Argument, Option
 
 from nas.cli.options import (
-    Config,
+    ClusterOptions,
     CorpusPath,
     Data,
     Device,
     Epochs,
-    Extras,
     Json,
-    Modalities,
+    MachineOptions,
+    ModelOptions,
     Moved,
-    OneShot,
     Out,
-    Preset,
-    Recogniser,
     Run,
-    Sampler,
+    SearchOptions,
     Seed,
     Seeds,
-    Segmentation,
     Set,
-    Slurm,
-    SlurmOptions,
-    Space,
-    SpeechModel,
-    Strategy,
+    SettingOptions,
+    SpaceOptions,
     TaskName,
-    TextModel,
-    Transcript,
-    Trials,
-    Workers,
-    changes_of,
-    compute_of,
     data_settings_of,
-    model_of,
+    grouped,
     pairs_of,
-    plan_of,
 )
 from search_spaces.errors import InputError
 
@@ -62,7 +49,10 @@ app = typer.Typer(
 def plug_in(
     plugin: Annotated[
         list[Path] | None,
-        Option(envvar="DEMENTIA_NAS_PLUGINS", help="A Python file that adds operations or corpora. May be repeated."),
+        Option(
+            envvar="DEMENTIA_NAS_PLUGINS",
+            help="A Python file that adds branches, encoders, operations or corpora. May be repeated.",
+        ),
     ] = None,
 ) -> None:
     import runpy
@@ -74,72 +64,49 @@ def plug_in(
 
 
 @app.command()
+@grouped
 def search(
-    space: Space = None,
-    data: Data = None,
+    options: SearchOptions,
+    where: ClusterOptions,
     out: Out = None,
-    trials: Trials = None,
-    epochs: Epochs = None,
-    seed: Seed = None,
-    modalities: Modalities = None,
-    task: TaskName = None,
-    strategy: Strategy = None,
-    one_shot: OneShot = None,
-    sampler: Sampler = None,
-    speech_model: SpeechModel = None,
-    text_model: TextModel = None,
-    preset: Preset = None,
-    config: Config = None,
-    set_: Set = None,
-    device: Device = "auto",
-    gpu_extra: Extras = None,
-    workers: Workers = None,
-    slurm: Slurm = False,
-    slurm_option: SlurmOptions = None,
     storage: Annotated[str | None, Option(metavar="URL", help="A PostgreSQL database that machines share.")] = None,
 ) -> None:
     """Search a space and export the winner's genotype. The same command again resumes."""
-    plan, compute = plan_of(locals()), compute_of(locals())
+    plan, compute = options.plan(), where.compute()
     from nas.cli.run_results import print_search
     from nas.study.database import database_at
     from nas.workflows.search import run
 
     database = None if storage is None else database_at(storage)
-    print_search(run(plan, data, out, compute, database, hand_over=out is None))
+    print_search(run(plan, options.data, out, compute, database, hand_over=out is None))
 
 
 @app.command()
+@grouped
 def retrain(
     genotype: Annotated[Path, Argument(help="A genotype.json.")],
+    settings: SettingOptions,
+    where: ClusterOptions,
     data: Annotated[Path | None, Option(help="A manifest or a corpus folder. Without it, the search's.")] = None,
     out: Out = None,
     seeds: Seeds = None,
     epochs: Epochs = None,
-    speech_model: SpeechModel = None,
-    text_model: TextModel = None,
-    set_: Set = None,
     baselines: Annotated[
         str | None, Option(help="More baselines: all, or some of probe,bert,timm,darts_v2,random_cells.")
     ] = None,
     baseline_model: Annotated[
         list[str] | None, Option(metavar="NAME=ID", help="The model of probe, bert or timm.")
     ] = None,
-    device: Device = "auto",
-    gpu_extra: Extras = None,
-    workers: Workers = None,
-    slurm: Slurm = False,
-    slurm_option: SlurmOptions = None,
 ) -> None:
     """Train a genotype from fresh weights, and score it on the test speakers."""
-    changes = changes_of(locals()) | ({"training.epochs": epochs} if epochs else {})
-    compute = compute_of(locals())
-    from experiments.evaluation.baselines import chosen_baselines
+    changes, compute = settings.changes({"training.seeds": seeds, "training.epochs": epochs}), where.compute()
+    from experiments.evaluation.baselines import TAKE_MODELS, chosen_baselines
     from search_spaces.genotype import read_genotype
     from search_spaces.spec import unknown
 
     names, models = chosen_baselines(baselines), pairs_of("--baseline-model", baseline_model)
-    for name in models.keys() - (takers := {"probe", "bert", "timm"}):
-        raise unknown("baseline with a model", name, sorted(takers))
+    for name in models.keys() - set(TAKE_MODELS):
+        raise unknown("baseline with a model", name, sorted(TAKE_MODELS))
     found = read_genotype(genotype)
     from nas.cli.run_results import print_retraining
     from nas.workflows.retrain import run
@@ -148,42 +115,33 @@ def retrain(
 
 
 @app.command()
+@grouped
 def evaluate(
-    space: Space = None,
-    data: Data = None,
+    options: SearchOptions,
+    where: ClusterOptions,
     out: Out = None,
     folds: Annotated[int, Option(min=2, help="Outer folds.")] = 5,
     repeats: Annotated[int, Option(min=1, help="Repeats, each with other folds.")] = 2,
-    all_speakers: Annotated[bool, Option("--all-speakers", help="Include the corpus's own test speakers.")] = False,
-    trials: Trials = None,
-    epochs: Epochs = None,
-    seed: Seed = None,
-    modalities: Modalities = None,
-    task: TaskName = None,
-    strategy: Strategy = None,
-    one_shot: OneShot = None,
-    sampler: Sampler = None,
-    speech_model: SpeechModel = None,
-    text_model: TextModel = None,
-    preset: Preset = None,
-    config: Config = None,
-    set_: Set = None,
-    device: Device = "auto",
-    gpu_extra: Extras = None,
-    workers: Workers = None,
-    slurm: Slurm = False,
-    slurm_option: SlurmOptions = None,
+    all_speakers: Annotated[
+        bool, Option("--all-speakers", help="Include the test speakers, which scores them.")
+    ] = False,
 ) -> None:
     """Score a whole search by repeated, speaker-grouped, nested cross-validation."""
-    plan, compute = plan_of(locals()), compute_of(locals())
+    plan, compute = options.plan(), where.compute()
+    from nas.cli.run_results import print_evaluation
     from nas.workflows.evaluate import run
 
-    run(plan, data, out, folds=folds, repeats=repeats, all_speakers=all_speakers, compute=compute)
+    print_evaluation(
+        run(plan, options.data, out, folds=folds, repeats=repeats, all_speakers=all_speakers, compute=compute)
+    )
 
 
 @app.command()
+@grouped
 def reproduce(
     paper: Annotated[Literal["darts-bert", "hubert-mine", "tsac-att"], Argument(help="The paper.")],
+    settings: SettingOptions,
+    where: MachineOptions,
     table: Annotated[
         list[str] | None, Option(help="A table (3, III) or figure (fig3). May be repeated. Without it, all.")
     ] = None,
@@ -193,35 +151,34 @@ def reproduce(
     epochs: Epochs = None,
     trials: Annotated[int | None, Option(min=1, help="Trials in each row's search for cells. Without it, one.")] = None,
     seed: Seed = None,
-    speech_model: SpeechModel = None,
-    text_model: TextModel = None,
     frozen: Annotated[bool, Option("--frozen", help="Freeze the encoders, and standardise what they give.")] = False,
     transcripts: Annotated[
         list[str] | None, Option(metavar="w2v|classic=MANIFEST", help="A recogniser's transcripts.")
     ] = None,
-    set_: Set = None,
-    device: Device = "auto",
-    gpu_extra: Extras = None,
-    workers: Workers = None,
 ) -> None:
     """Run a paper's tables and figures, and print ours beside the published rows."""
-    changes, compute = changes_of(locals()), compute_of(locals())
+    changes, compute = (
+        settings.changes({"training.seeds": seeds, "search.trials": trials, "seed": seed}),
+        where.compute(),
+    )
     from nas.workflows.reproduction.job import make_job
 
     sources = {name: Path(path) for name, path in pairs_of("--transcripts", transcripts).items()}
     job = make_job(paper, table or [], changes, epochs, frozen, sources)
     from nas.workflows.reproduce import run
 
-    run(job, data, out, compute)
+    folder = run(job, data, out, compute, lambda table: print(table.markdown()))
+    print(f"Tables as Markdown, CSV and LaTeX, and figures: {folder}")
 
 
 @app.command()
 def controls(data: Data = None, task: TaskName = None, set_: Set = None, as_json: Json = False) -> None:
     """Score what should not predict the label: length, age and sex, silence, the interviewer, shuffled labels."""
-    settings = data_settings_of(locals())
+    settings = data_settings_of(set_, task)
     from nas.workflows.controls import run
 
-    run(data, settings, as_json=as_json)
+    found = run(data, settings)
+    print(f"{json.dumps(found.scores, indent=2)}\n" if as_json else found.table.markdown(), end="")
 
 
 @app.command()
@@ -233,7 +190,7 @@ def check(
     set_: Set = None,
 ) -> None:
     """Say what is read from a corpus, and list every problem in it."""
-    options = data_settings_of({"set_": set_}).data
+    options = data_settings_of(set_).data
     from nas.cli.check import show
     from nas.workflows.check import run
 
@@ -257,7 +214,7 @@ def transcribe(
     """Transcribe a corpus on this machine, with its pauses marked, and write a new manifest."""
     if path and data:
         raise InputError("name the corpus once: as PATH or with --data")
-    options = data_settings_of({"set_": set_}).data
+    options = data_settings_of(set_).data
     from nas.cli.transcribe import show
     from nas.workflows.transcribe import run
 
@@ -294,20 +251,15 @@ def plot(
 
 
 @app.command()
+@grouped
 def predict(
     run: Run,
     audio: Annotated[Path, Argument(help="An audio file, a manifest or a corpus folder.")],
-    transcript: Transcript = None,
+    options: ModelOptions,
     as_json: Json = False,
-    segmentation: Segmentation = None,
-    recogniser: Recogniser = None,
-    speech_model: Moved = None,
-    text_model: Moved = None,
-    set_: Set = None,
-    device: Device = "auto",
 ) -> None:
     """Apply a trained model to one recording or a corpus, averaged over its seeds."""
-    model, how = model_of(locals())
+    model, how = options.model(run), options.reading()
     from nas.cli.model_results import print_predictions
     from nas.workflows.predict import predict
 
@@ -315,21 +267,16 @@ def predict(
 
 
 @app.command()
+@grouped
 def explain(
     run: Run,
     audio: Annotated[Path, Argument(help="An audio file.")],
-    transcript: Transcript = None,
+    options: ModelOptions,
     out: Annotated[Path | None, Option(help="The HTML file. Without it, one here, named after the audio.")] = None,
     as_json: Json = False,
-    segmentation: Segmentation = None,
-    recogniser: Recogniser = None,
-    speech_model: Moved = None,
-    text_model: Moved = None,
-    set_: Set = None,
-    device: Device = "auto",
 ) -> None:
     """Show which words, sounds and moments gave one recording its output, as an HTML page."""
-    model, how = model_of(locals())
+    model, how = options.model(run), options.reading()
     from nas.cli.model_results import print_explanation
     from nas.workflows.predict import explain
 
@@ -359,32 +306,29 @@ def convert(
     """Convert cells to and from the forms of NNI and of other DARTS code."""
     from nas.workflows.convert import run
 
-    run(path, to, base, out)
+    converted = run(path, to, base, out)
+    if out is None:
+        print(converted)
 
 
 @app.command()
+@grouped
 def fetch(
+    options: SpaceOptions,
     path: Annotated[Path | None, Argument(help="A genotype or a trained model. Without it, a search's models.")] = None,
-    space: Space = None,
-    data: Data = None,
-    modalities: Modalities = None,
-    speech_model: SpeechModel = None,
-    text_model: TextModel = None,
-    preset: Preset = None,
-    config: Config = None,
-    set_: Set = None,
     model: Annotated[list[str] | None, Option(help="Another model, such as a recogniser. May be repeated.")] = None,
 ) -> None:
     """Download the pretrained models beforehand, for nodes without internet."""
-    options = locals() | {"epochs": None}
-    if path and any((space, data, modalities, speech_model, text_model, preset, config, set_)):
+    if path and options != SpaceOptions():
         raise InputError("name either a genotype or model, or the options of a search")
     from nas.workflows.fetch import run
 
-    run(path, None if path else plan_of(options), model or [])
+    for name, folder in run(path, None if path else options.plan(), model or []):
+        print(f"{name}: {folder}")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command line with ``arguments``, or with the program's own. Bad input exits with status 2."""
     gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which the default keeps rescanning
     try:
         app(arguments, prog_name="dementia-nas")

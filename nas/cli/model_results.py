@@ -29,6 +29,10 @@ def print_explanation(found: "Explanation", page: Path, as_json: bool) -> None:
     if not as_json:
         print(page)
         return
+    print(json.dumps({**found.prediction, "output": found.output, **_findings(found), "page": str(page)}, indent=2))
+
+
+def _findings(found: "Explanation") -> dict[str, object]:
     maps = {name: values.tolist() for name, values in found.maps.items() if name != "grad_cam"}
-    words = found.words._asdict() if found.words else {}
-    print(json.dumps({**found.prediction, "output": found.output, **words, **maps, "page": str(page)}, indent=2))
+    members = [{"weight": share, **_findings(member)} for share, member in found.members]
+    return (found.words._asdict() if found.words else {}) | maps | ({"members": members} if members else {})

@@ -1,6 +1,10 @@
-"""The options that commands share, and what they stand for."""
+"""The options that commands share, alone and in groups."""
 
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class GpuExtra(StrEnum):
+    """The speed-ups for CUDA that are off until they are asked for."""
+
     batched = "batched"
     fused = "fused"
     bf16 = "bf16"
@@ -39,7 +45,9 @@ Strategy = Annotated[
 ]
 OneShot = Annotated[bool | None, Option(help="Let the supernet choose the fusion operator, pooling and layer.")]
 Sampler = Annotated[Literal["tpe", "random", "grid"] | None, Option(help="How trials are drawn.")]
-SpeechModel = Annotated[str | None, Option(help="A HuBERT, wav2vec 2.0, XLS-R or WavLM model: a name or a folder.")]
+SpeechModel = Annotated[
+    str | None, Option(help="The speech encoder (HuBERT, wav2vec 2.0, XLS-R or WavLM): a name or a folder.")
+]
 TextModel = Annotated[str | None, Option(help="A BERT-like model: a name or a folder.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Extras = Annotated[list[GpuExtra] | None, Option(help="A CUDA speed-up that is off by default. May be repeated.")]
@@ -56,60 +64,154 @@ Moved = Annotated[str | None, Option(help="The folder where the run's own encode
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 CorpusPath = Annotated[Path | None, Argument(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
 
-# The options that are short for a setting.
-KEYS = {
-    "trials": "search.trials",
-    "strategy": "search.strategy",
-    "one_shot": "search.one_shot",
-    "sampler": "search.sampler",
-    "seeds": "training.seeds",
-    "speech_model": "speech.model",
-    "text_model": "text.model",
-    **{name: name for name in ("seed", "modalities", "task")},
-}
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let ``command`` take groups of options: each parameter that is a dataclass stands for its fields' options."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation for name, parameter in own.items() if is_dataclass(parameter.annotation)
+    }
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        built = {name: group(**{f.name: options.pop(f.name) for f in fields(group)}) for name, group in groups.items()}
+        command(**options, **built)
+
+    spread = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name in own
+        for parameter in (inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]])
+    ]
+    call.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
+    return call
 
 
-def changes_of(options: dict[str, Any]) -> dict[str, Any]:
-    from experiments.config.settings import parse_changes, with_whole_paths
+def changes_of(pairs: list[str] | None, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return the settings in the ``pairs`` of ``--set``, with those ``options`` that were given, by their keys."""
+    from experiments.config.changes import parse_changes
 
-    changes = {key: options[name] for name, key in KEYS.items() if options.get(name) is not None}
-    return with_whole_paths(parse_changes(options["set_"]) | changes)
-
-
-def plan_of(options: dict[str, Any]) -> "Plan":
-    from nas.study.plan import make_plan
-
-    demo = options["data"] is None
-    return make_plan(
-        options["space"], options["preset"], demo, changes_of(options), options["config"], options["epochs"]
-    )
+    return parse_changes(pairs) | {key: value for key, value in (options or {}).items() if value is not None}
 
 
-def data_settings_of(options: dict[str, Any]) -> "Settings":
-    from experiments.config.settings import Settings, data_changes
+def data_settings_of(pairs: list[str] | None, task: str | None = None) -> "Settings":
+    """Return the settings of a command that only reads a corpus, from the ``pairs`` of ``--set`` and any ``task``."""
+    from experiments.config.changes import data_changes
+    from experiments.config.settings import Settings
 
-    return Settings().changed(data_changes(changes_of(options), *options.keys() & {"task"}), "options")
+    return Settings().changed(data_changes(changes_of(pairs, {"task": task}), *["task"] * bool(task)), "options")
 
 
 def pairs_of(option: str, words: list[str] | None) -> dict[str, str]:
+    """Return the NAME=VALUE ``words`` that were given to ``option``."""
     if bad := [word for word in words or [] if "=" not in word]:
         raise InputError(f"{option} needs NAME=VALUE, and got '{bad[0]}'")
     return dict(word.split("=", 1) for word in words or [])
 
 
-def compute_of(options: dict[str, Any]) -> "Compute":
-    from nas.compute.resources import Compute
+@dataclass(frozen=True)
+class SettingOptions:
+    """The options that name the encoders, and that fix any other setting."""
 
-    extras, sbatch = frozenset(map(str, options["gpu_extra"] or ())), options.get("slurm_option")
-    sbatch = {key.lstrip("-"): value for key, value in pairs_of("--slurm-option", sbatch).items()}
-    return Compute(options["device"], extras, options["workers"], options.get("slurm", False), sbatch)
+    speech_model: SpeechModel = None
+    text_model: TextModel = None
+    set_: Set = None
+
+    def changes(self, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Return the settings that these options fix, with those of the other ``options`` that were given."""
+        from experiments.config.changes import SPEECH_MODEL
+
+        return changes_of(
+            self.set_, {SPEECH_MODEL: self.speech_model, "text.model": self.text_model, **(options or {})}
+        )
 
 
-def model_of(options: dict[str, Any]) -> tuple["TrainedModel", dict[str, Any]]:
-    """The model that ``predict`` or ``explain`` names, and how its recordings are to be read."""
-    from experiments.config.settings import parse_changes
-    from nas.api import load_model
+@dataclass(frozen=True)
+class SpaceOptions(SettingOptions):
+    """The options that decide which models a search reads."""
 
-    model = load_model(options["run"], **{name: options[name] for name in ("device", "speech_model", "text_model")})
-    how = {name: options[name] for name in ("transcript", "segmentation", "recogniser")}
-    return model, how | {"settings": parse_changes(options["set_"])}
+    space: Space = None
+    data: Data = None
+    modalities: Modalities = None
+    preset: Preset = None
+    config: Config = None
+
+    def plan(self) -> "Plan":
+        """Return the plan that these options describe."""
+        return self._plan({}, None)
+
+    def _plan(self, options: Mapping[str, Any], epochs: int | None) -> "Plan":
+        from nas.study.planning import make_plan
+
+        changes = self.changes({"modalities": self.modalities, **options})
+        return make_plan(self.space, self.preset, self.data is None, changes, self.config, epochs)
+
+
+@dataclass(frozen=True)
+class SearchOptions(SpaceOptions):
+    """The options that describe a whole search."""
+
+    trials: Trials = None
+    epochs: Epochs = None
+    seed: Seed = None
+    task: TaskName = None
+    strategy: Strategy = None
+    one_shot: OneShot = None
+    sampler: Sampler = None
+
+    def plan(self) -> "Plan":
+        """Return the plan that these options describe."""
+        search = {f"search.{name}": getattr(self, name) for name in ("trials", "strategy", "one_shot", "sampler")}
+        return self._plan({"seed": self.seed, "task": self.task, **search}, self.epochs)
+
+
+@dataclass(frozen=True)
+class MachineOptions:
+    """The options that say where on this machine a command trains."""
+
+    device: Device = "auto"
+    gpu_extra: Extras = None
+    workers: Workers = None
+
+    def compute(self) -> "Compute":
+        """Return the device and the workers."""
+        from nas.compute.resources import Compute
+
+        return Compute(self.device, frozenset(map(str, self.gpu_extra or ())), self.workers)
+
+
+@dataclass(frozen=True)
+class ClusterOptions(MachineOptions):
+    """Those options, and the ones that send the work to Slurm."""
+
+    slurm: Slurm = False
+    slurm_option: SlurmOptions = None
+
+    def compute(self) -> "Compute":
+        """Return the device and the workers, which may be Slurm jobs."""
+        sbatch = {key.lstrip("-"): value for key, value in pairs_of("--slurm-option", self.slurm_option).items()}
+        return replace(super().compute(), slurm=self.slurm, slurm_options=sbatch)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The options that say how a trained model is loaded, and how its recordings are read."""
+
+    transcript: Transcript = None
+    segmentation: Segmentation = None
+    recogniser: Recogniser = None
+    speech_model: Moved = None
+    text_model: Moved = None
+    set_: Set = None
+    device: Device = "auto"
+
+    def model(self, run: Path) -> "TrainedModel":
+        """Load the model in the folder ``run``."""
+        from nas.api import load_model
+
+        return load_model(run, device=self.device, speech_model=self.speech_model, text_model=self.text_model)
+
+    def reading(self) -> dict[str, Any]:
+        """Return the arguments of ``predict`` and ``explain`` that say how a recording is read."""
+        files = {"transcript": self.transcript, "segmentation": self.segmentation}
+        return files | {"recogniser": self.recogniser, "settings": changes_of(self.set_)}

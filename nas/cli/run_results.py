@@ -10,12 +10,13 @@ from experiments.evaluation.tables import HEADINGS, Table, difference_cell, figu
 
 if TYPE_CHECKING:
     from nas.workflows.compare import Comparison
+    from nas.workflows.evaluate import EvaluateResult
     from nas.workflows.retrain import RetrainResult
     from nas.workflows.search import SearchResult
 
 METHOD = (
-    "Figures are means over seeds. The interval resamples speakers, and p is from a two-sided permutation test "
-    "paired by speaker. No p is corrected for the number of metrics: choose one before looking."
+    "Figures are means over seeds. The interval resamples speakers, and p is below 0.05 exactly when it "
+    "leaves out 0. No p is corrected for the number of metrics: choose one before looking."
 )
 
 
@@ -38,6 +39,12 @@ def print_retraining(result: "RetrainResult") -> None:
     """Print the table and the verdict of the retraining that gave ``result``."""
     print(result.summary)
     print(f"Predictions, metrics, tables, plots and weights: {result.folder}")
+
+
+def print_evaluation(result: "EvaluateResult") -> None:
+    """Print the table and the verdict of the evaluation ``result``, and where its files are."""
+    print(result.summary)
+    print(f"Predictions, metrics, tables and each fold's search: {result.folder}")
 
 
 def print_comparison(result: "Comparison", first: Path, second: Path, as_json: bool) -> None:

@@ -10,6 +10,7 @@ from experiments.runs.export import NOTICE
 from nas.explanation.explain import Explanation
 from nas.reporting.plots.style import BLUE, GREY, RED, chart, styled, whole_ticks
 from nas.reporting.report.page import embedded
+from search_spaces.genotype import Genotype
 
 TITLES = {
     "chunks": "The output from each chunk of speech alone",
@@ -22,7 +23,8 @@ TITLES = {
 
 @styled()
 def _figure(found: Explanation, source: str) -> Figure | None:
-    panels = [name for name in TITLES if name in found.maps]
+    titles = TITLES | found.titles
+    panels = [name for name in dict.fromkeys([*titles, *found.maps]) if name in found.maps and name != "grad_cam"]
     heights = [2, 2] * (found.spectrogram is not None) + [0.9 if name == "modalities" else 1.4 for name in panels]
     if not heights:
         return None
@@ -41,7 +43,7 @@ def _figure(found: Explanation, source: str) -> Figure | None:
         )
     for name, axes in zip(panels, rows, strict=True):
         values = found.maps[name]
-        axes.set_title(TITLES[name])
+        axes.set_title(titles.get(name, name))
         if name == "modalities":
             axes.bar_label(axes.barh(["text", "speech"], values[::-1], color=GREY), fmt="%.2f", padding=3)
             axes.set_xlim(0, 1)
@@ -58,17 +60,34 @@ def _figure(found: Explanation, source: str) -> Figure | None:
     return figure
 
 
-def render_explanation(found: Explanation, name: str, source: str, fused_by: str | None) -> str:
-    words, figure = found.words, _figure(found, source)
-    reach = max(map(abs, words.attributions), default=0) or 1 if words else 1
+def render_explanation(found: Explanation, name: str, source: str, genotype: Genotype) -> str:
+    """Return the page for one recording.
+
+    Args:
+        found: The recording's explanation.
+        name: The recording's id.
+        source: What the model was trained on.
+        genotype: The model.
+    """
+    parts = []
+    for number, ((share, part), member) in enumerate(zip(found.members or [(1, found)], genotype.members, strict=True)):
+        figure, fusion, names = (
+            _figure(part, source),
+            member.architecture.fusion,
+            ", ".join(member.architecture.branches),
+        )
+        parts.append(
+            {
+                "title": f"Member {number + 1} ({names}), {share:.0%} of the weight"
+                if found.members
+                else "Speech and attention",
+                "image": figure and embedded(figure, "The spectrogram, Grad-CAM and attention", "png"),
+                "unweighted": fusion.operator if fusion and "modalities" not in part.maps else None,
+            }
+        )
+    reach = max(map(abs, found.words.attributions), default=0) or 1 if found.words else 1
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = files("nas.explanation").joinpath("explanation.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(
-        found=found,
-        name=name,
-        source=source,
-        notice=NOTICE,
-        image=figure and embedded(figure, "The spectrogram, Grad-CAM and attention", "png"),
-        reach=reach,
-        unweighted=fused_by if "modalities" not in found.maps else None,
+        found=found, name=name, source=source, notice=NOTICE, parts=parts, reach=reach
     )

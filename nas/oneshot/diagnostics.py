@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.genotype import NODES, OPERATIONS
+from search_spaces.darts.topology import NODES, OPERATIONS
 
 CELLS = "speech.cells"
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
+from search_spaces.darts.topology import NODES, Cells
 from search_spaces.errors import InputError
-from search_spaces.genotype import NODES, Cells
 from search_spaces.spec import validated
 
 KINDS = ("normal", "reduce")

@@ -15,19 +15,24 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from experiments.config.settings import Settings
-from experiments.features.batches import Batch, Features
+from experiments.features.batches import Batch
+from experiments.features.store import Features
 from experiments.training import checkpoint as stored
 from experiments.training import gradient_check
+from experiments.training.learner import Epoch
 from experiments.training.runtime import Runtime
-from experiments.training.trainer import CLIP, Epoch, Untrainable, rate_factor, reseed
+from experiments.training.trainer import CLIP, Untrainable, rate_factor, reseed
 from nas.oneshot.diagnostics import CELLS
 from nas.oneshot.interchange import from_nni
 from nas.oneshot.trained import Trained
+from search_spaces.architecture import OUTPUTS, Architecture
+from search_spaces.branches.image import CellsBranch
+from search_spaces.branches.image.module import ImageModule
+from search_spaces.branches.image.source import Windows
+from search_spaces.branches.modules import Standardize
 from search_spaces.darts.derivation import as_weights
+from search_spaces.darts.topology import EDGES, OPERATIONS
 from search_spaces.devices import avoiding_faults
-from search_spaces.encoders.branch import Standardize
-from search_spaces.encoders.image import ImageBranch, Windows
-from search_spaces.genotype import EDGES, OPERATIONS, OUTPUTS, Architecture, CellsSpeech
 
 CONTROLLER_DRAWS = 20  # of ENAS's, from which each epoch's weights are counted
 ENAS_BATCHES = 4  # between the controller's updates; NNI's 20 would be one update in five epochs
@@ -108,7 +113,7 @@ def _optimized(trainer: Any, oneshot: Any) -> Iterator[tuple[str, dict[str, Tens
             yield f"{n}/{names[parameter]}", optimizer.state[parameter]
 
 
-def _space(speech: CellsSpeech, outputs: int) -> Any:
+def _space(speech: CellsBranch, outputs: int) -> Any:
     from nni.nas.hub.pytorch import DARTS
 
     if speech.depth < 3:
@@ -121,10 +126,10 @@ def _space(speech: CellsSpeech, outputs: int) -> Any:
 def _loss(network: nn.Module, standardize: Standardize, score: Standardize, batch: Batch) -> Tensor:
     """Return the cross-entropy or, where the targets are scores, the squared error of their standardised values."""
     with avoiding_faults(batch.targets.device):
-        if isinstance(batch.speech, Windows):
-            logits = batch.speech.averaged(network(standardize(batch.speech.images)))
+        if isinstance(given := batch.inputs["cells"], Windows):
+            logits = given.averaged(network(standardize(given.images)))
         else:
-            logits = network(standardize(batch.speech))
+            logits = network(standardize(given))
     if batch.targets.is_floating_point():
         return F.mse_loss(logits[:, 0], score(batch.targets))
     return F.cross_entropy(logits, batch.targets)
@@ -164,13 +169,13 @@ def _run(
     from nni.nas.space import RawFormatModelSpace
     from pytorch_lightning.plugins.environments import LightningEnvironment
 
-    settings, speech, (train, alpha_rows) = problem.settings, problem.settings.speech, problem.halves()
+    settings, speech, (train, alpha_rows) = problem.settings, problem.settings.branch("cells"), problem.halves()
     search, task, enas = settings.search, settings.task, settings.search.strategy == "nni-enas"
-    assert isinstance(speech, CellsSpeech)
     training = settings.training.model_copy(update={"epochs": search.epochs})
-    data = problem.features.to(runtime.device).dataset(Architecture(task=task, speech=speech))
-    assert data.speech and data.speech.summary is not None
-    standardize, score = ImageBranch.standardizer(data.speech.summary[train]), Standardize().to(runtime.device)
+    data = problem.features.to(runtime.device).dataset(Architecture(task=task, branches={"cells": speech}))
+    summary = data.sources["cells"].summary
+    assert summary is not None
+    standardize, score = ImageModule.standardizer(summary[train]), Standardize().to(runtime.device)
     score.fit(data.targets[train].float())
     saved, history = stored.load_tensors(checkpoint) if checkpoint.exists() else ({}, [])
     losses, trace = list[float](), list[np.ndarray]()

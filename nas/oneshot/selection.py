@@ -14,7 +14,10 @@ SCORED_ROWS = 32  # of the alphas' rows, on which architectures are compared
 
 
 def selected(strategy: FirstOrder) -> Weights:
-    """Weights whose largest are the architecture. This spoils the supernet."""
+    """Score every option of the supernet that ``strategy`` trained. The highest scores define the architecture.
+
+    This changes the supernet in place.
+    """
     trainer = strategy.trainer
     reseed(*trainer.seed, 0, 1)
     strategy.before_epoch()  # so that the rows do not depend on the epoch at which the search was resumed

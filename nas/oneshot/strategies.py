@@ -23,7 +23,12 @@ Weights = dict[str, np.ndarray]  # by the choice's key
 class FirstOrder:
     """DARTS (Liu, Simonyan and Yang, 2019): before each weight update, one Adam step on the alphas.
 
-    The alphas learn from ``rows``, which the weights do not see. PC-DARTS is this on a partial supernet.
+    PC-DARTS is this on a partial supernet.
+
+    Args:
+        trainer: The trainer of the supernet's weights.
+        rows: The rows that the alphas learn from, which the weights do not see.
+        settings: The trial's settings.
     """
 
     sampled = False
@@ -44,23 +49,25 @@ class FirstOrder:
         return (len(self.traces[0]) - 1) / self.trainer.training.epochs
 
     def draw(self, choice: Choice) -> Tensor | None:
-        """The weights of one forward pass in training; None for the softmax of the alphas."""
+        """Return the weights of ``choice`` for one pass in training, or None for the softmax of its alphas."""
         return None
 
     def expected(self, choice: Choice) -> Tensor:
-        """How strongly each option is favoured."""
+        """Return how strongly each option of ``choice`` is favoured."""
         return choice.alphas.softmax(-1)
 
     def validated(self, choice: Choice) -> Tensor:
+        """Return the weights of ``choice`` with which the supernet is validated."""
         return self.expected(choice)
 
     def impose(self, weights: Callable[[Choice], Tensor | None], sampled: bool | None = None) -> None:
+        """Give each choice its ``weights``. If they are ``sampled``, options with no weight are not computed."""
         for choice in self.choices:
             choice.imposed, choice.sampled = weights(choice), self.sampled if sampled is None else sampled
 
     @contextmanager
     def learning(self, *, alphas: bool, weights: bool) -> Iterator[None]:
-        """What needs no gradient is not differentiated: without ``weights``, BERT has no backward pass at all."""
+        """Compute gradients only for the ``alphas``, the ``weights`` or both, which can spare BERT a backward pass."""
 
         def switch(alphas: bool, weights: bool) -> None:
             for parameters, learns in ((self.alphas, alphas), (self.trainer.weights, weights)):
@@ -74,19 +81,23 @@ class FirstOrder:
             switch(False, True)
 
     def alpha_gradient(self, batch: Batch) -> Sequence[Tensor]:
+        """Return the gradient of the loss on ``batch`` with respect to the alphas."""
         with self.learning(alphas=True, weights=False):
             self.impose(self.draw)
             return torch.autograd.grad(self.trainer.loss(batch), self.alphas, materialize_grads=True)
 
     def gradient(self, train: Batch, valid: Batch) -> Sequence[Tensor]:
+        """Return the gradient that the alphas follow, from the batch ``valid``. First order ignores ``train``."""
         return self.alpha_gradient(valid)
 
     def before_epoch(self) -> None:
+        """Divide the speakers between the weights and the alphas anew, if the settings ask for that."""
         if self.search.redraw:
             rows, seed = np.union1d(self.trainer.train, self.rows), int(torch.randint(2**31, ()))
             self.trainer.train, self.rows = hold_out(self.trainer.data.recordings, rows, self.task, 0.5, seed)
 
     def before_step(self, batch: Batch) -> None:
+        """Update the alphas once the warm-up is over, and draw the weights with which ``batch`` is learned."""
         if len(self.traces[0]) > self.search.warmup_epochs:
             training = self.trainer.training
             self.waiting = self.waiting or shuffled_batches(self.rows, training.batch_size)
@@ -101,21 +112,24 @@ class FirstOrder:
         self.impose(self.draw)
 
     def after_epoch(self) -> None:
+        """Record each choice's weights, and prepare the supernet for validation."""
         self.waiting = []
         for trace, choice in zip(self.traces, self.choices, strict=True):
             trace.append(self.expected(choice).cpu())
         self.impose(self.validated)
 
     def state(self) -> stored.Tensors:
+        """Return the recorded weights and the state of the alphas' optimiser."""
         traces = {f"trace{n or ''}": torch.stack(trace) for n, trace in enumerate(self.traces)}
         return traces | stored.under("optimizer", stored.optimizer_state(self.optimizer))
 
     def restore(self, state: stored.Tensors) -> None:
+        """Continue from a checkpoint's ``state``."""
         self.traces = [list(state[f"trace{n or ''}"]) for n in range(len(self.choices))]
         stored.restore_optimizer(self.optimizer, stored.within("optimizer", state))
 
     def favoured(self, loss: Callable[[], float]) -> Weights:
-        """The weights to derive the architecture from. ``loss`` scores the supernet as it is imposed."""
+        """Return a score for every option. ``loss`` scores the supernet under the weights that are imposed."""
         return {
             choice.key: (self.expected(choice) * (choice.edge_weights() if isinstance(choice, Network) else 1))
             .cpu()
@@ -130,6 +144,7 @@ class SecondOrder(FirstOrder):
     RADIUS = 0.01  # how far the weights move to either side
 
     def gradient(self, train: Batch, valid: Batch) -> Sequence[Tensor]:
+        """Return the alphas' gradient on ``valid``, after a virtual step of the weights on ``train``."""
         self.impose(self.draw)
         trainer, weights = self.trainer, self.trainer.weights
         rates = {p: group["lr"] for group in trainer.optimizer.param_groups for p in group["params"]}
@@ -173,9 +188,11 @@ class Gdas(FirstOrder):
     TEMPERATURES = 10, 0.1
 
     def draw(self, choice: Choice) -> Tensor:
+        """Sample one option for each decision of ``choice``, at a temperature that falls over the epochs."""
         return F.gumbel_softmax(choice.alphas, float(np.interp(self.progress, (0, 1), self.TEMPERATURES)), hard=True)
 
     def validated(self, choice: Choice) -> Tensor:
+        """Return the favourite option of each decision of ``choice``."""
         return _one_hot(choice.alphas)
 
 
@@ -183,10 +200,12 @@ class DrNas(FirstOrder):
     """Chen et al., 2021: the weights are drawn from a Dirichlet distribution, whose concentrations are learned."""
 
     def draw(self, choice: Choice) -> Tensor:
+        """Draw the weights of ``choice`` from its Dirichlet distribution."""
         concentrations = (F.elu(choice.alphas) + 1).clamp_min(1e-4).cpu()  # MPS cannot draw from it
         return torch.distributions.Dirichlet(concentrations, validate_args=False).rsample().to(choice.alphas.device)
 
     def expected(self, choice: Choice) -> Tensor:
+        """Return the mean of the Dirichlet distribution of ``choice``."""
         return F.normalize(F.elu(choice.alphas) + 1, p=1, dim=-1)
 
 
@@ -197,18 +216,22 @@ class RandomPaths(FirstOrder):
     CANDIDATES = 100
 
     def draw(self, choice: Choice) -> Tensor:
+        """Draw one architecture for ``choice``, uniformly."""
         scores = torch.rand(choice.alphas.shape)
         if isinstance(choice, Network):
             return torch.from_numpy(as_weights(derive(scores.numpy(), self.search.most_skips))).to(choice.alphas)
         return _one_hot(scores).to(choice.alphas)
 
     def validated(self, choice: Choice) -> Tensor:
+        """Draw another architecture for ``choice``."""
         return self.draw(choice)
 
     def before_step(self, batch: Batch) -> None:
+        """Draw the architecture that learns from ``batch``."""
         self.impose(self.draw)
 
     def favoured(self, loss: Callable[[], float]) -> Weights:
+        """Return the random architecture with the lowest ``loss``."""
         candidates = [{choice.key: self.draw(choice) for choice in self.choices} for _ in range(self.CANDIDATES)]
 
         def score(candidate: dict[str, Tensor]) -> float:
@@ -218,7 +241,7 @@ class RandomPaths(FirstOrder):
         return {key: weights.cpu().numpy() for key, weights in min(candidates, key=score).items()}
 
 
-STRATEGIES = {
+HOOKS = {
     "darts": FirstOrder,
     "darts2": SecondOrder,
     "pc-darts": FirstOrder,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from experiments.training.trainer import Epoch
-from search_spaces.genotype import Cells
+from experiments.training.learner import Epoch
+from search_spaces.darts.topology import Cells
 
 
 class Trained(NamedTuple):

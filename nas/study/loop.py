@@ -23,7 +23,7 @@ from experiments.training.runtime import Runtime
 from experiments.training.trainer import Untrainable
 from nas.oneshot.diagnostics import CELLS
 from nas.study.database import Database
-from nas.study.objective import Trials
+from nas.study.objective import Objective
 from nas.study.sampling import draw
 from nas.study.storage import Storage, opened
 from search_spaces.errors import InputError
@@ -49,18 +49,18 @@ class _Median(optuna.pruners.BasePruner):
 class Study:
     """The trials of a search, kept in a database or, without one, in the journal in their folder."""
 
-    trials: Trials
+    objective: Objective
     database: Database | None = None
 
     def _open(self, storage: Storage) -> list[int]:
         """Return the numbers of the trials that a worker could take now."""
-        plan, known = self.trials.plan, _begun(storage)
+        plan, known = self.objective.plan, _begun(storage)
         budget = 1 if plan.has_one_trial else plan.settings.search.trials
         unfinished = [t.number for t in known[:budget] if not t.state.is_finished() and storage.abandoned(t.number)]
         return unfinished + ([] if storage.study.user_attrs.get("exhausted") else list(range(len(known), budget)))
 
     def _checkpoints(self, number: int) -> Path:
-        return trial_checkpoints(self.trials.folder, number)
+        return trial_checkpoints(self.objective.folder, number)
 
     def work(
         self, runtime: Runtime, advance: Advance = lambda share: None, finished: Callable[[], object] = lambda: None
@@ -72,8 +72,8 @@ class Study:
             advance: Called with each share of a trial that is done.
             finished: Called after each trial.
         """
-        plan = self.trials.plan
-        with opened(self.trials.folder, self.database) as storage:
+        plan = self.objective.plan
+        with opened(self.objective.folder, self.database) as storage:
             study = storage.study
             study.pruner = _Median() if plan.settings.search.prune else optuna.pruners.NopPruner()
             while True:
@@ -94,7 +94,7 @@ class Study:
                 finished()
 
     def _run(self, trial: optuna.Trial, drawn: dict[str, Any], runtime: Runtime, advance: Advance) -> None:
-        plan, start, earlier = self.trials.plan, time.monotonic(), trial.study.get_trials(deepcopy=False)
+        plan, start, earlier = self.objective.plan, time.monotonic(), trial.study.get_trials(deepcopy=False)
         reported = set(earlier[trial.number].intermediate_values)
 
         def report(step: int, loss: float) -> None:
@@ -112,10 +112,10 @@ class Study:
                 trial.study.set_user_attr("exhausted", True)
                 raise optuna.TrialPruned
             try:
-                settings = plan.settings.changed(drawn, "this combination")
+                settings = plan.settings.changed(drawn, "this combination").checked("this combination")
             except InputError as error:
                 raise Untrainable(error) from None
-            value, chosen, notes["summary"] = self.trials.score(settings, trial.number, report, runtime, advance)
+            value, chosen, notes["summary"] = self.objective.score(settings, trial.number, report, runtime, advance)
             notes["cells"] = chosen.pop(CELLS, None)
             notes["settings"] = drawn | chosen
         except optuna.TrialPruned:
@@ -134,8 +134,8 @@ class Study:
             advance: Called with each share of a trial that this process has done.
             on_trial: Called once with each finished trial, and with whether it finished during this call.
         """
-        budget, seen = self.trials.plan.settings.search.trials, set[int]()
-        with opened(self.trials.folder, self.database) as storage:
+        budget, seen = self.objective.plan.settings.search.trials, set[int]()
+        with opened(self.objective.folder, self.database) as storage:
 
             def saved(number: int) -> float:
                 with suppress(FileNotFoundError):
@@ -187,9 +187,9 @@ class Study:
             for t in known
             if t.state.is_finished()
         ]
-        columns = ["number", "state", "valid_loss", "seconds", *self.trials.plan.dimensions]
+        columns = ["number", "state", "valid_loss", "seconds", *self.objective.plan.dimensions]
         table = pd.DataFrame(rows, columns=columns, dtype=object)
-        write_text(self.trials.folder / TRIALS_TABLE, table.to_csv(index=False))
+        write_text(self.objective.folder / TRIALS_TABLE, table.to_csv(index=False))
 
 
 def _begun(storage: Storage) -> list[FrozenTrial]:

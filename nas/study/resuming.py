@@ -6,8 +6,8 @@ from pathlib import Path
 from experiments.config.settings import Settings
 from experiments.runs.record import find_record
 from nas.study.plan import Plan
+from search_spaces.dimensions import Range
 from search_spaces.errors import InputError
-from search_spaces.spaces import Range
 
 
 def as_begun(plan: Plan, out: Path | None) -> Plan:

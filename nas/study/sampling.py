@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import optuna
 
-from experiments.config.effects import idle
-from nas.study.objective import within_depth
+from experiments.config.settings import inactive
 from nas.study.plan import Plan
-from search_spaces.spaces import Range, affordable
+from search_spaces.dimensions import Range
+from search_spaces.rules import Values, whole_key
 
 GRID_POINTS = 3  # on a range of real numbers
 
@@ -39,22 +39,38 @@ def _grid(dimension: Range, first: Any) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(points.tolist()))
 
 
+def _affordable(plan: Plan, key: str, choices: tuple[Any, ...], decided: Values) -> tuple[Any, ...]:
+    """Return the choices that make no costly combination with what is decided, or all if each would."""
+    combinations = [
+        {whole_key(name, owner.partition(".")[0]): values for name, values in combination.items()}
+        for owner in plan.first
+        for combination in plan.rules(owner).costly
+    ]
+
+    def costly(point: Values) -> bool:
+        return any(
+            key in one and all(point.get(name) in values for name, values in one.items()) for one in combinations
+        )
+
+    return tuple(choice for choice in choices if not costly({**decided, key: choice})) or choices
+
+
 def draw(trial: optuna.Trial, plan: Plan) -> dict[str, Any]:
-    """The trial's value for each dimension that applies to it, and that its supernet does not choose."""
-    first, drawn, sampler = plan.settings.flat(), dict[str, Any](), plan.settings.search.sampler
+    """Return the value of ``trial`` in each dimension of ``plan`` that applies to it and that no supernet chooses."""
+    first, drawn, sampler = plan.first, dict[str, Any](), plan.settings.search.sampler
     decided = {key: value for key, value in first.items() if key not in plan.dimensions}
-    for place, (key, declared) in enumerate(plan.dimensions.items()):
-        if key in plan.relaxed or idle(key, first | drawn):
+    for place, key in enumerate(plan.dimensions):
+        if key in plan.relaxed or inactive(key, first | drawn):
             continue
         trial.study.sampler = _sampler(sampler, plan.settings.seed, trial.number, place)
-        dimension = within_depth(key, declared, first | drawn)
+        dimension = plan.dimension(key, first | drawn)
         if isinstance(dimension, Range) and sampler == "grid":
             dimension = _grid(dimension, first[key])
         if isinstance(dimension, Range):
             suggest: Any = trial.suggest_int if isinstance(dimension.low, int) else trial.suggest_float
             drawn[key] = suggest(key, dimension.low, dimension.high, log=dimension.log)
         else:
-            choices = affordable(key, dimension, decided | drawn) if trial.number else dimension
+            choices = _affordable(plan, key, dimension, decided | drawn) if trial.number else dimension
             # Optuna wants a name's choices to be the same in every trial.
             drawn[key] = trial.suggest_categorical(key if choices == dimension else f"{key} of {choices}", choices)
     return drawn

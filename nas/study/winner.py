@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from experiments.config.effects import idle
-from experiments.config.settings import Settings
+from experiments.config.recipe import Recipe
+from experiments.config.settings import Settings, inactive
 from experiments.console import duration, progress, say
 from experiments.corpus.origin import origin_of
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.files import write_json
-from experiments.runs.paths import trial_folder
+from experiments.runs import paths
 from experiments.runs.record import versions
 from experiments.runs.revisions import revisions
 from experiments.training.jobs import complete
@@ -22,13 +22,14 @@ from experiments.training.trainer import Untrainable
 from nas.oneshot.diagnostics import CELLS, agreement
 from nas.study.database import Database
 from nas.study.loop import Study
-from nas.study.objective import Trials
+from nas.study.objective import Objective
 from nas.study.plan import Plan
-from search_spaces.genotype import FORMAT, Genotype
+from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
 
 
 def brief(values: dict[str, Any]) -> str:
+    """Return the settings ``values`` on one line."""
     return ", ".join(
         f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()
     )
@@ -46,14 +47,23 @@ def search(
     inner: bool = False,
     database: Database | None = None,
 ) -> Genotype:
-    """Search on ``rows`` of ``features``, and write the winner into ``folder``.
+    """Run or resume a search, and write and return the winner's genotype.
 
-    An ``inner`` search is one of many in another command: it prints no trials, and is not rerun with other seeds.
+    Args:
+        plan: The search.
+        features: The recordings.
+        rows: The rows that the search may see.
+        folder: The search's folder.
+        runtime: The device and the workers.
+        data: The corpus's path, for the genotype's provenance.
+        title: The title of the progress bar.
+        inner: Whether it is one of many searches in another command. It then prints no trials, and is not rerun.
+        database: The database that holds the study, or None for a journal in the folder.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    trials, budget = Trials(plan, features, rows, folder), plan.settings.search.trials
-    if not (inner or runtime.remote or (folder / "genotype.json").exists()):
-        _estimate(trials, runtime)
+    objective, budget = Objective(plan, features, rows, folder), plan.settings.search.trials
+    if not (inner or runtime.remote or (folder / paths.GENOTYPE).exists()):
+        _estimate(objective, runtime)
     with progress(title, budget) as advance:
         shares, numbers = [0.0], []
 
@@ -70,13 +80,14 @@ def search(
                 outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {loss:.4f}"
                 say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs.get('settings', {}))})")
 
-        best = Study(trials, database).run(runtime, partly, on_trial)
+        best = Study(objective, database).run(runtime, partly, on_trial)
     drawn = plan.settings.changed(best.user_attrs["settings"])
     flat, (cells, summary) = drawn.flat(), _findings(best, folder)
     settings = drawn.changed({CELLS: cells} if cells else {})
     if not inner and summary.get("diagnostics"):
-        _add_agreement(summary["diagnostics"], trials, best, settings, runtime)
-    found = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not idle(k, flat)}
+        _add_agreement(summary["diagnostics"], objective, best, settings, runtime)
+    found = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not inactive(k, flat)}
+    recipe = Recipe((settings,))
     provenance = Provenance(
         **origin_of(data, settings.data, [features.recordings[row] for row in rows]),
         space=plan.space,
@@ -85,20 +96,18 @@ def search(
         trials=len(numbers),
         trial=best.number,
         valid_loss=best.value,
-        search={**found, "chosen": best.user_attrs["settings"], **summary},
-        versions=versions() | revisions(settings.architecture),
+        search={**found, "encoders": plan.encoders(), "chosen": best.user_attrs["settings"], **summary},
+        versions=versions() | revisions(recipe),
     )
-    genotype = Genotype(
-        format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
-    )
-    write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
+    genotype = recipe.genotype(provenance)
+    write_json(folder / paths.GENOTYPE, genotype.model_dump(mode="json"))
     return genotype
 
 
-def _estimate(trials: Trials, runtime: Runtime) -> None:
-    budget = trials.plan.settings.search.trials
+def _estimate(objective: Objective, runtime: Runtime) -> None:
+    budget = objective.plan.settings.search.trials
     try:
-        seconds = trials.seconds(trials.plan.settings, runtime)
+        seconds = objective.seconds(objective.plan.settings, runtime)
     except Untrainable:  # the study will record it, and other trials may fit
         return
     say(
@@ -109,18 +118,18 @@ def _estimate(trials: Trials, runtime: Runtime) -> None:
 
 def _findings(trial: FrozenTrial, folder: Path) -> tuple[Any, dict[str, Any]]:
     """The trial's cells, and the summary of its supernet. A study from version 0.1 has them in a file."""
-    if "summary" in trial.user_attrs or not (file := trial_folder(folder, trial.number) / "cells.json").exists():
+    if "summary" in trial.user_attrs or not (file := paths.trial_folder(folder, trial.number) / paths.CELLS).exists():
         return trial.user_attrs.get("cells"), trial.user_attrs.get("summary", {})
     stored = json.loads(file.read_bytes())
     return stored["best"], {key: stored[key] for key in ("best_epoch", "top_weight", "last_top_weight")}
 
 
 def _add_agreement(
-    diagnostics: dict[str, Any], trials: Trials, best: FrozenTrial, winner: Settings, runtime: Runtime
+    diagnostics: dict[str, Any], objective: Objective, best: FrozenTrial, winner: Settings, runtime: Runtime
 ) -> None:
-    plan = trials.plan
+    plan = objective.plan
     settings = plan.settings.changed({k: v for k, v in best.user_attrs["settings"].items() if k not in plan.relaxed})
-    supernet, jobs = trials.supernet(settings), trials.reruns(settings, best.number)
+    supernet, jobs = objective.supernet(settings), objective.reruns(settings, best.number)
     try:
         complete(jobs, runtime, "The winner's search with other seeds")
     except Untrainable as error:

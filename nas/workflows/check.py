@@ -19,8 +19,8 @@ from experiments.corpus.sources import list_corpus
 from experiments.corpus.splits import FEWEST_SPEAKERS, check_learnable, hold_out, target
 from experiments.evaluation.tables import MISSING, Table
 from experiments.features.vocabulary import check_vocabulary
+from search_spaces.branches.text import TextBranch
 from search_spaces.errors import InputError
-from search_spaces.genotype import Text
 
 COLUMNS = ["Split", "Class", "People", "Recordings", "Hours", "Mean seconds", "Age", "Female", "Male", "Score"]
 FEWEST_TESTED = 2  # speakers of a class in a test split that the corpus defines
@@ -169,11 +169,11 @@ def _vocabulary_warnings(recordings: Sequence[Recording], text_model: str) -> li
 
 
 def _lengths(recordings: Sequence[Recording], text_model: str) -> list[str]:
-    spec = Text(model=text_model)
+    spec = TextBranch(model=text_model)
     texts = [one.text for one in recordings if one.text]
     if not texts:
         return []
-    usual = text_model == Text().model
+    usual = text_model == TextBranch().model
     # A token holds at least one byte, so short texts need no tokenizer, which takes seconds to import.
     doubtful = [text for text in texts if not usual or len(text.encode()) > spec.max_tokens - 2]
     over = 0

@@ -1,7 +1,7 @@
 """``dementia-nas controls``: score what should not predict the label."""
 
-import json
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from experiments.config.settings import Settings
 from experiments.console import say
@@ -9,17 +9,24 @@ from experiments.corpus.sample import load_sample
 from experiments.evaluation.controls import TITLES, controls
 from experiments.evaluation.intervals import score
 from experiments.evaluation.summary import scores_table, source
+from experiments.evaluation.tables import Table
 from experiments.training.protocols import plan
 from search_spaces.errors import InputError
 
 
-def run(data: Path | None, settings: Settings, *, as_json: bool) -> None:
-    """Fit each control on the training speakers, and print its scores on the test speakers.
+class ControlScores(NamedTuple):
+    """Each control's metrics by its name, and the same as a table."""
+
+    scores: dict[str, dict[str, Any]]
+    table: Table
+
+
+def run(data: Path | None, settings: Settings) -> ControlScores:
+    """Fit each control on the training speakers, and return its scores on the test speakers.
 
     Args:
         data: A manifest or a corpus folder, or None for the demo.
         settings: The task and the ``data.*`` settings.
-        as_json: Whether to print JSON and not a table.
     """
     sample, task = load_sample(data, settings, ()), settings.task
     found, absent = controls(sample.train + sample.test, task, plan(sample, settings.changed({"training.seeds": 1})))
@@ -28,11 +35,7 @@ def run(data: Path | None, settings: Settings, *, as_json: bool) -> None:
         raise InputError(f"{data}: the controls cannot be scored, because no test recording has a label")
     for name, reason in absent.items():
         say(f"No control for {TITLES[name]}: {reason}.")
-    if as_json:
-        print(json.dumps(scores, indent=2))
-    else:
-        rows = {TITLES[name].capitalize(): metrics for name, metrics in scores.items()}
-        print(
-            scores_table(f"Controls on the test speakers ({source(sample)})", task, rows, source(sample)).markdown(),
-            end="",
-        )
+    rows = {TITLES[name].capitalize(): metrics for name, metrics in scores.items()}
+    return ControlScores(
+        scores, scores_table(f"Controls on the test speakers ({source(sample)})", task, rows, source(sample))
+    )

@@ -1,27 +1,29 @@
 """``dementia-nas evaluate``: nested cross-validation, which scores the search itself and not one lucky winner."""
 
 from collections import Counter
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from experiments.config.recipe import Recipe
 from experiments.console import duration, say
 from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
 from experiments.corpus.splits import target
+from experiments.runs import paths
 from experiments.runs.folder import count_scoring, run_folder
+from experiments.runs.record import find_record
 from nas.compute.resources import Compute
 from nas.study.plan import Plan
 from nas.study.resuming import as_begun
 from nas.workflows.search import describe
 from search_spaces.errors import InputError
-from search_spaces.spec import load_json
 
 
-def _began_on(out: Path | None) -> object:
-    """Return the fingerprint of the recordings that the run in ``out`` began with, if there is one."""
-    with suppress(InputError, KeyError, TypeError):  # the run folder reports a damaged record
-        return out and load_json(out / "run.json")["settings"]["data"]
-    return None
+@dataclass(frozen=True)
+class EvaluateResult:
+    """A finished evaluation: its folder, and its comparison table as Markdown with the verdict."""
+
+    folder: Path
+    summary: str
 
 
 def run(
@@ -33,8 +35,8 @@ def run(
     repeats: int,
     all_speakers: bool,
     compute: Compute,
-) -> None:
-    """Search and retrain inside each outer fold, and print the scores of the folds' held-out speakers.
+) -> EvaluateResult:
+    """Search and retrain inside each outer fold, and return the scores of the folds' held-out speakers.
 
     Args:
         plan: The search to evaluate.
@@ -58,7 +60,12 @@ def run(
         say(labelled.summary(everyone=True))
     else:
         recordings = sample.train
-        if labelled.test and _began_on(out) == fingerprint(everyone, task):
+        if (
+            labelled.test
+            and out
+            and (begun := find_record(out))
+            and begun.settings.get("data") == fingerprint(everyone, task)
+        ):
             raise InputError(f"{out} was begun with the test speakers. Add --all-speakers, or choose another --out.")
         say(sample.summary())
         say("Cross-validating inside the training speakers. --all-speakers adds the test speakers.")
@@ -68,14 +75,14 @@ def run(
     import pandas as pd
 
     from experiments.corpus import splits
-    from experiments.evaluation.baselines import cheap_baselines, run_baseline
+    from experiments.evaluation.baselines import Baselines
     from experiments.evaluation.controls import controls
     from experiments.evaluation.summary import summarize
-    from experiments.features.batches import Features
+    from experiments.features.store import Features
     from experiments.files import write_text
     from experiments.training.protocols import Part
     from nas.reporting.plots import plot_run
-    from nas.study.objective import Trials
+    from nas.study.objective import Objective
     from nas.workflows.nested import nested
 
     _, rows, first = compute.runtime(), np.arange(len(recordings)), plan.settings.seed
@@ -90,20 +97,21 @@ def run(
     record |= {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
     whole = Sample(recordings, (), sample.name, sample.synthetic)
     with (
-        run_folder(out, "evaluate", whole, record, ["repeats"], given=plan.given) as folder,
+        run_folder(out, "evaluate", whole, record, ["repeats"], given=plan.given, unread=plan.unread()) as folder,
         compute.started(folder) as runtime,
     ):
         features = Features(recordings, runtime.device)
         if not runtime.remote:
-            seconds = Trials(plan, features, outer[0].train, folder).seconds(plan.settings, runtime)
+            seconds = Objective(plan, features, outer[0].train, folder).seconds(plan.settings, runtime)
             say(
                 f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
                 "searches in one process, before pruning."
             )
         predictions, winners = nested(plan, features, outer, folder, runtime, data)
-        write_text(folder / "winners.csv", pd.DataFrame(winners, dtype=object).to_csv(index=False))
-        names = cheap_baselines(plan.settings, all(r.text is not None for r in recordings))
-        references = {name: run_baseline(name, plan.settings, {}, features, outer, folder, runtime) for name in names}
+        write_text(folder / paths.WINNERS, pd.DataFrame(winners, dtype=object).to_csv(index=False))
+        rivals = Baselines(Recipe((plan.settings,)), searched=plan.encoders())
+        names = rivals.cheap(all(r.text is not None for r in recordings))
+        references = {name: rivals.run(name, features, outer, folder, runtime) for name in names}
         cautions = [
             f"Nested cross-validation, {repeats} x {folds} folds. The winners' own validation loss averaged "
             f"{np.mean([w['valid_loss'] for w in winners]):.3f}; it is too good, because it chose them."
@@ -115,16 +123,14 @@ def run(
             )
         if all_speakers and labelled.test:
             count_scoring(sample.test, folder)
-        print(
-            summarize(
-                folder,
-                sample,
-                task,
-                predictions,
-                cautions=cautions,
-                references=references | controls(recordings, task, outer)[0],
-                times_scored=count_scoring(recordings, folder),
-            )
+        summary = summarize(
+            folder,
+            sample,
+            task,
+            predictions,
+            cautions=cautions,
+            references=references | controls(recordings, task, outer)[0],
+            times_scored=count_scoring(recordings, folder),
         )
         plot_run(folder)
-    print(f"Predictions, metrics, tables and each fold's search: {folder}")
+    return EvaluateResult(folder, summary)

@@ -1,26 +1,37 @@
-"""``dementia-nas fetch``: download now what a command will need on a node without internet."""
+"""The workflow of ``dementia-nas fetch``, which downloads what a command will need on a node without internet."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from experiments.console import say
 from experiments.runs.model_folder import open_model
 from nas.study.plan import Plan
+from search_spaces.branches.base import Branch
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
-from search_spaces.genotype import TimmSpeech, read_genotype
+from search_spaces.genotype import read_genotype
 
 
-def run(path: Path | None, plan: Plan | None, more: list[str]) -> None:
-    names = list(plan.models()) if plan else []
-    speech = plan.settings.architecture.speech if plan else None
-    if path:
-        architecture = open_model(path).settings.architecture if path.is_dir() else read_genotype(path).architecture
-        names, speech = [spec.model for spec in architecture.encoders.values()], architecture.speech
-    if isinstance(speech, TimmSpeech) and speech.pretrained:
-        names.append(f"timm/{speech.model}")
-    if not names + more:
+def run(path: Path | None, plan: Plan | None, more: list[str]) -> Iterator[tuple[str, Path]]:
+    """Download pretrained models, and yield the name and the folder of each.
+
+    Args:
+        path: A genotype or a trained model whose models are wanted.
+        plan: A search whose models are wanted.
+        more: The names of other models.
+    """
+    names, branches = list(plan.models()) if plan else [], list[Branch]()
+    if plan:
+        branches += plan.settings.architecture.branches.values()
+    if path and path.is_dir():
+        members = open_model(path).recipe.members
+        branches += [branch.as_trained() for member in members for branch in member.architecture.branches.values()]
+    elif path:
+        branches += [branch for one in read_genotype(path).members for branch in one.architecture.branches.values()]
+    names += [name for branch in branches for name in branch.downloads] + more
+    if not names:
         raise InputError("there is nothing to fetch: this model has no pretrained part")
     if plan and plan.preset.endswith("-demo"):
         say("Without --data these are the demo's models, and a corpus's may differ.")
-    for name in dict.fromkeys(names + more):
-        print(f"{name}: {pretrained.locate(name, '--speech-model, --text-model or --model')}")
+    for name in dict.fromkeys(names):
+        yield name, pretrained.locate(name, "--speech-model, --text-model or --model")

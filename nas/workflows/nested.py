@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from experiments.config.settings import settings_of
+from experiments.config.recipe import recipe_of
 from experiments.console import say
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.files import write_json
+from experiments.runs import paths
 from experiments.training.jobs import Advance, complete
 from experiments.training.protocols import Part, parts_of
-from experiments.training.retraining import retrain
+from experiments.training.retraining import Refit
 from experiments.training.runtime import Runtime
 from nas.study.plan import Plan
 from nas.study.winner import brief, search
@@ -35,9 +36,9 @@ def nested(
         runtime: The device and the workers.
         data: The corpus's path, for the winners' provenance.
     """
-    places = [folder / "folds" / part.name for part in outer]
+    places = [paths.fold_folder(folder, part.seed, part.fold) for part in outer]
     jobs = {
-        place / "winner.json": partial(_fold, plan, features, part, place, data, f"Outer fold {n} of {len(outer)}")
+        place / paths.WINNER: partial(_fold, plan, features, part, place, data, f"Outer fold {n} of {len(outer)}")
         for n, (part, place) in enumerate(zip(outer, places, strict=True), 1)
     }
     complete(jobs, runtime, "Outer folds")
@@ -59,11 +60,11 @@ def _fold(
     origin = search(plan, features, part.train, place, runtime, data, title=title, inner=True).provenance
     _retrained(features, part, place, runtime, f"{title}: retraining")
     winner = {"seed": part.seed, "fold": part.fold, "valid_loss": origin.valid_loss, **origin.search["chosen"]}
-    write_json(place / "winner.json", winner)
+    write_json(place / paths.WINNER, winner)
     say(f"{title}: loss {origin.valid_loss:.4f} ({brief(origin.search['chosen'])})")
 
 
 def _retrained(features: Features, part: Part, place: Path, runtime: Runtime, title: str) -> pd.DataFrame:
-    settings = settings_of(read_genotype(place / "genotype.json"))
+    settings = (recipe := recipe_of(read_genotype(place / paths.GENOTYPE))).shared
     inner = parts_of(features.recordings, part.train, part.test, settings.task, settings.training, part.seed)
-    return retrain(settings, features, inner, place, runtime, title=title).predictions
+    return Refit(recipe, features, inner, place).run(runtime, title).predictions

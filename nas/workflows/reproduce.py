@@ -1,5 +1,6 @@
 """``dementia-nas reproduce``: run a paper's tables and figures on a corpus."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from experiments.corpus.listing import some
 from experiments.corpus.loading import examine
 from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
 from experiments.corpus.sources import list_corpus
+from experiments.evaluation.tables import Table
 from experiments.papers.exhibits import System
+from experiments.runs import paths
 from experiments.runs.folder import count_scoring, run_folder
 from nas.compute.resources import Compute
 from nas.workflows.reproduction.job import Job
@@ -27,14 +30,15 @@ def _with_transcripts(sample: Sample, manifest: Path) -> Sample:
     return replace(sample, train=train, test=test)
 
 
-def run(job: Job, data: Path | None, out: Path | None, compute: Compute) -> None:
-    """Train the systems of a paper's tables, and print each table with our rows beside the published ones.
+def run(job: Job, data: Path | None, out: Path | None, compute: Compute, on_table: Callable[[Table], None]) -> Path:
+    """Train the systems of a paper, write each table with our rows beside the published ones, and return the folder.
 
     Args:
         job: The paper, its tables and the user's changes.
         data: A manifest or a corpus folder, or None for the demo.
         out: The run folder, or None to name one after the settings.
         compute: The device and the workers.
+        on_table: Called with each table as soon as it is finished.
     """
     settings = job.settings(System(job.paper))
     # Where a recogniser gives the text, the corpus needs its own only for the tables that compare the two.
@@ -49,15 +53,15 @@ def run(job: Job, data: Path | None, out: Path | None, compute: Compute) -> None
     from nas.workflows.reproduction.runner import Runner
 
     compute.runtime()
-    record = {"paper": job.paper, **settings.written(), "data": fingerprint(sample.train + sample.test, "binary")}
+    record = {"paper": job.paper, **settings.record(), "data": fingerprint(sample.train + sample.test, "binary")}
     with run_folder(out, "reproduce", sample, record | compute.record) as folder, compute.started(folder) as runtime:
         runner = Runner(job, samples, folder, runtime, data)
         say(f"Estimate: {duration(runner.seconds())}, before early stopping. The same command again resumes.")
         for number, exhibit in job.exhibits.items():
-            stem = folder / (number if number.startswith("fig") else f"table{number}")
+            stem = paths.exhibit_stem(folder, number)
             table = make_exhibit(runner, number, exhibit, stem)
             times = count_scoring(sample.test, folder, [system.name for system in runner.done])
             table.notes += [f"This test set has been scored {times} times."] * (times > 1)
             table.write(stem)
-            print(table.markdown())
-    print(f"Tables as Markdown, CSV and LaTeX, and figures: {folder}")
+            on_table(table)
+    return folder

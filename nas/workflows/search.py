@@ -7,13 +7,15 @@ from experiments.config.presets import PRESETS
 from experiments.console import say
 from experiments.corpus.sample import fingerprint, load_sample
 from experiments.runs import genotypes, paths
-from experiments.runs.folder import run_folder, run_name
+from experiments.runs.folder import find_run, run_folder
 from nas.compute.resources import Compute
 from nas.study.database import Database
 from nas.study.plan import Plan
 from nas.study.resuming import as_begun
+from search_spaces.branches.choosing import sections
+from search_spaces.dimensions import Range
 from search_spaces.genotype import Genotype
-from search_spaces.spaces import EVERY_LAYER, Range
+from search_spaces.spaces import EVERY_LAYER
 
 GROWABLE = ("search.trials", "search.reruns")
 
@@ -32,19 +34,20 @@ def describe(plan: Plan) -> None:
     """Tell the user what each trial of ``plan`` does, and which settings are searched."""
     settings, preset, flat = plan.settings, PRESETS[plan.preset], plan.settings.flat()
     search = settings.search
-    stages = [] if plan.idle("search.epochs") else [f"{search.epochs} supernet epochs ({search.strategy})"]
+    stages = [] if plan.inactive("search.epochs") else [f"{search.epochs} supernet epochs ({search.strategy})"]
     if not plan.searches_cells:
-        stages.append(f"{search.folds} folds of up to {settings.training.epochs} epochs")
-    elif not plan.idle("search.rank_epochs"):
+        epochs = f" of up to {settings.training.epochs} epochs" * (not plan.inactive("training.epochs"))
+        stages.append(f"{search.folds} folds{epochs}")
+    elif not plan.inactive("search.rank_epochs"):
         stages.append(f"{search.rank_epochs} epochs of the {'derived' if stages else 'drawn'} network")
     each = f"{' and '.join(stages)}, ranked on {'validation' if plan.searches_cells else 'cross-validated'} loss"
     say(f"Plan: space {plan.space}, preset {plan.preset}. {search.trials} trials ({search.sampler}), each of {each}.")
-    for name in ("speech", "ssl", "text"):
-        if not plan.idle(key := f"{name}.model"):
+    for name in sections(settings.kind):
+        if not plan.inactive(key := f"{name}.model"):
             tuned = flat.get(f"{name}.tuned_layers", "all")
             say(f"  {name} model: {', '.join(plan.values(key))} ({f'layers tuned: {tuned}' if tuned else 'frozen'})")
         elif key in plan.given:
-            say(f"  {name} model: not read, because {plan.idle(key)}")
+            say(f"  {name} model: not read, because {plan.inactive(key)}")
     for key, dimension in plan.dimensions.items():
         values = (
             f"{dimension.low} to {dimension.high}" if isinstance(dimension, Range) else ", ".join(map(str, dimension))
@@ -52,7 +55,11 @@ def describe(plan: Plan) -> None:
         where = " (chosen by the supernet)" * (key in plan.relaxed)
         say(f"  {key}: {'every layer' if dimension == EVERY_LAYER else values}{where}")
     if preset.paper:
-        ours = [f"{key}={flat[key]}" for key in preset.ours if key not in plan.given and not plan.idle(key)]
+        ours = [
+            f"{key}={flat[key]}"
+            for key in settings.addressed(preset.ours)
+            if key not in plan.given and not plan.inactive(key)
+        ]
         say(f"  Ours, where the paper is silent: {', '.join(ours)}")
 
 
@@ -75,7 +82,7 @@ def run(
 
     import numpy as np
 
-    from experiments.features.batches import Features
+    from experiments.features.store import Features
     from nas.study.storage import opened
     from nas.study.winner import search
 
@@ -84,11 +91,13 @@ def run(
     record["training data"] = fingerprint(sample.train, plan.settings.task)
     if database:
         record["storage"] = f"the PostgreSQL database {database.name}"
-        database = replace(database, study=run_name("search", sample, record, GROWABLE))
+        database = replace(database, study=find_run(out, "search", sample, record, [*GROWABLE, *plan.unread()])[1])
         with opened(Path(), database):
             say(f"Study {database.study} at {database}")
     with (
-        run_folder(out, "search", sample, record, GROWABLE, given=plan.given, shared=bool(database)) as folder,
+        run_folder(
+            out, "search", sample, record, GROWABLE, given=plan.given, unread=plan.unread(), shared=bool(database)
+        ) as folder,
         compute.started(folder) as runtime,
     ):
         features, rows = Features(sample.train, runtime.device), np.arange(len(sample.train))

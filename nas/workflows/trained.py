@@ -114,9 +114,9 @@ class TrainedModel:
             check_replaceable(page)
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
         (recording,), runtime = self._recordings(audio, **how)
-        found, fusion = explain(self.folder, recording, runtime), self.genotype.architecture.fusion
+        found = explain(self.folder, recording, runtime)
         if page:
-            html = render_explanation(found, recording.id, self.source, fusion.operator if fusion else None)
+            html = render_explanation(found, recording.id, self.source, self.genotype)
             write_bytes(page, stamped(html.encode()))
         return found
 

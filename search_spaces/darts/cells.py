@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.layout import CONVOLUTIONS, Term
 from search_spaces.darts.operations import ADDED, POOLS, FactorizedReduce, added, relu_conv_bn
-from search_spaces.genotype import NODES
+from search_spaces.darts.topology import NODES
 
 
 class Cell(nn.Module):

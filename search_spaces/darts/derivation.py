@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from search_spaces.genotype import EDGES, NODES, OPERATIONS, Cells
+from search_spaces.darts.topology import EDGES, NODES, OPERATIONS, Cells
 
 SKIP = OPERATIONS.index("skip_connect")
 

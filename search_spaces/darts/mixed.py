@@ -10,8 +10,8 @@ from search_spaces.darts.cells import Cell
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.layout import CONVOLUTIONS, Term
 from search_spaces.darts.operations import ADDED, POOLS, BatchNorm, FactorizedReduce, added
+from search_spaces.darts.topology import EDGES, NODES, OPERATIONS
 from search_spaces.devices import in_cell_layout
-from search_spaces.genotype import EDGES, NODES, OPERATIONS
 
 _SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for name in POOLS]
 

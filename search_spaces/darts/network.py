@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from search_spaces.darts.cells import FixedCell
 from search_spaces.darts.mixed import MixedCell
 from search_spaces.darts.operations import stems
+from search_spaces.darts.topology import EDGES, NODES, OPERATIONS, Cells
 from search_spaces.devices import in_cell_layout
-from search_spaces.genotype import EDGES, NODES, OPERATIONS, Cells
 from search_spaces.supernet.choice import Choice
 
 

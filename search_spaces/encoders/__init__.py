@@ -1,1 +1,1 @@
-"""The speech and text branches of a model."""
+"""Finding, loading and running pretrained speech and text encoders."""

@@ -1,35 +1,40 @@
-"""Runs HuBERT, wav2vec 2.0, XLS-R or WavLM on one chunk, from any layer to any later one.
+"""Modules that run a speech encoder on one chunk, and return its states.
 
-Calling the layers here, and not the model, keeps out what would make a state depend on chance or on batch mates:
-LayerDrop, SpecAugment and padding.
+For the wav2vec 2.0 family, the layers are called here and not through the model. That keeps out what would make a state
+depend on chance or on batch mates: LayerDrop, SpecAugment and padding.
 """
-
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from search_spaces.encoders import pretrained
+from search_spaces.encoders.families import OPTION, SpeechFamily, Wav2Vec2Family
 
-OPTION = "--speech-model"
-FAMILIES = ("hubert", "wav2vec2", "wavlm")
 BLOCK_FRAMES = 64  # that pass through the convolutions together, so that their activations stay in the cache
 
 
-def speech_config(model: str) -> Any:
-    config = pretrained.config(model, OPTION)
-    if config.model_type not in FAMILIES:
-        raise pretrained.failure(model, OPTION, f"it is a {config.model_type} model, not one of {', '.join(FAMILIES)}")
-    return config
+class WholeStack(nn.Module):
+    """A whole model of any ``family``, from the samples to state ``last``, or to the top if that is None."""
 
+    def __init__(self, family: SpeechFamily, last: int | None) -> None:
+        super().__init__()
+        self.family, self.last, self.network = family, last, pretrained.encoder(family.model, OPTION)
 
-def window(config: Any) -> tuple[int, int]:
-    """The samples that one frame sees, and those between frames."""
-    size = hop = 1
-    for kernel, stride in zip(config.conv_kernel, config.conv_stride, strict=True):
-        size, hop = size + (kernel - 1) * hop, hop * stride
-    return size, hop
+    def train(self, mode: bool = True) -> "WholeStack":
+        """Keep the model in evaluation mode whatever ``mode`` is, since LayerDrop would change which states exist."""
+        super().train(mode)
+        self.network.eval()
+        return self
+
+    def forward(self, samples: Tensor) -> list[Tensor]:
+        """Return the states of one chunk of ``samples``, which must have the shapes that the family states."""
+        family, states = self.family, list(self.family.states(self.network, samples))
+        stated = [(family.frames(len(samples)), family.width)] * (family.depth + 1)
+        if (found := [tuple(state.shape) for state in states]) != stated:
+            cause = f"its family states {len(stated)} states of shape {stated[0]}, but computes {found}"
+            raise pretrained.failure(family.model, OPTION, cause)
+        return states[: None if self.last is None else self.last + 1]
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
@@ -44,15 +49,15 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Te
 
 
 class SpeechStack(nn.Module):
-    """The layers from state ``first``, or from the waveform if that is None, to state ``last``.
+    """The layers of a model of the wav2vec 2.0 ``family``, from state ``first`` to state ``last``.
 
-    State 0 is the first layer's input and state n the nth layer's output. The top state includes the final norm of
-    the large models, so it is always the model's ``last_hidden_state``.
+    If ``first`` is None, it reads the samples. The top state includes the final norm of the large models, so it is
+    always the model's ``last_hidden_state``.
     """
 
-    def __init__(self, name: str, first: int | None = None, last: int | None = None) -> None:
+    def __init__(self, family: Wav2Vec2Family, first: int | None = None, last: int | None = None) -> None:
         super().__init__()
-        self.config, model = speech_config(name), pretrained.encoder(name, OPTION)
+        self.config, self.window, model = family.config, family.window, pretrained.encoder(family.model, OPTION)
         encoder, stable = model.encoder, self.config.do_stable_layer_norm
         self.layers = encoder.layers[first:last]
         self.top_norm = encoder.layer_norm if stable and last in (None, len(encoder.layers)) else nn.Identity()
@@ -61,13 +66,13 @@ class SpeechStack(nn.Module):
         if self.positions is not None and first:
             self.positions.requires_grad_(False)
         if first is None:
-            self.normalizes = pretrained.normalizes(name, OPTION)
+            self.normalizes = pretrained.normalizes(family.model, OPTION)
             self.convolutions, self.projection = model.feature_extractor.conv_layers, model.feature_projection
             self.position = encoder.pos_conv_embed
             self.bottom_norm = nn.Sequential(nn.Identity() if stable else encoder.layer_norm, encoder.dropout)
 
     def _features(self, samples: Tensor) -> Tensor:
-        size, hop = window(self.config)
+        size, hop = self.window
         if self.normalizes:
             samples = (samples - samples.mean()) / (samples.var(correction=0) + 1e-7).sqrt()
         samples = F.pad(samples, (0, max(size - len(samples), 0)))
@@ -92,7 +97,7 @@ class SpeechStack(nn.Module):
         return torch.cat(blocks)
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        """Samples [n] or state ``first`` [frames, width], to every state from that one on."""
+        """Return every state from the first on, for ``x``, which is samples [n] or that state [frames, width]."""
         if x.dim() == 1:
             projected = self.projection(self._features(x)[None])
             x = projected[0] if isinstance(projected, tuple) else projected

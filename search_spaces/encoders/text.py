@@ -1,4 +1,4 @@
-"""The text branch: a BERT-like encoder, pooled by [CLS] or token mean and averaged over windows."""
+"""Runs a BERT-like text encoder: its tokenizer, the windows of a long transcript, and its tuned layers."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,11 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from fusion.operators import Stream
+from search_spaces.branches.text import TextBranch
 from search_spaces.devices import limit_checkpointing, recomputed
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.branch import Branch, Standardize
-from search_spaces.genotype import Text
 
 OPTION = "--text-model"
 BERT_LAYOUT = ("bert", "roberta", "xlm-roberta", "camembert")  # whose layers PackedBert can run
@@ -29,20 +27,22 @@ class Tokens(NamedTuple):
 
 @cache
 def tokenizer_of(model: str) -> Any:
+    """Return the tokenizer of the text encoder named ``model``."""
     tokenizer = pretrained.load("AutoTokenizer", model, OPTION)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise pretrained.failure(model, OPTION, "its tokenizer has no vocabulary")
     return tokenizer
 
 
-def tokenize(spec: Text, text: str) -> Tokens:
-    config, tokenizer = pretrained.config(spec.model, OPTION), tokenizer_of(spec.model)
+def tokenize(branch: TextBranch, text: str) -> Tokens:
+    """Return the token ids of ``text``, in windows that the encoder of ``branch`` can read."""
+    config, tokenizer = pretrained.config(branch.model, OPTION), tokenizer_of(branch.model)
     # RoBERTa's kind has 514 positions for 512 tokens, and some tokenizers state no limit.
-    positions = getattr(config, "max_position_embeddings", spec.max_tokens)
-    limit = min(spec.max_tokens, tokenizer.model_max_length, positions - positions % 4)
+    positions = getattr(config, "max_position_embeddings", branch.max_tokens)
+    limit = min(branch.max_tokens, tokenizer.model_max_length, positions - positions % 4)
     first, last = tokenizer("")["input_ids"]
     ids = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-    if spec.overflow == "truncate":
+    if branch.overflow == "truncate":
         ids = ids[: limit - 2]
     # Equal windows, since a last one of a few tokens would count as much as a full one.
     count = max(1, -(-len(ids) // (limit - 2)))
@@ -50,21 +50,22 @@ def tokenize(spec: Text, text: str) -> Tokens:
     return Tokens(torch.tensor([token for window in windows for token in window]), list(map(len, windows)))
 
 
-def cached_layers(spec: Text) -> int | None:
-    """The layer whose states the branch is given, or None if it is given token ids."""
-    config = pretrained.config(spec.model, OPTION)
+def cached_layers(branch: TextBranch) -> int | None:
+    """Return the layer whose cached states ``branch`` is given, or None if it is given token ids."""
+    config = pretrained.config(branch.model, OPTION)
     if not hasattr(config, "num_hidden_layers") or config.is_encoder_decoder or hasattr(config, "conv_kernel"):
-        raise pretrained.failure(spec.model, OPTION, f"it is a {config.model_type} model, not a BERT-like one")
-    frozen = pretrained.frozen_layers(spec.tuned_layers, config.num_hidden_layers, "text.tuned_layers")
-    return frozen if spec.tuned_layers == 0 or config.model_type in BERT_LAYOUT else None
+        raise pretrained.failure(branch.model, OPTION, f"it is a {config.model_type} model, not a BERT-like one")
+    frozen = pretrained.frozen_layers(branch.tuned_layers, config.num_hidden_layers, "text.tuned_layers")
+    return frozen if branch.tuned_layers == 0 or config.model_type in BERT_LAYOUT else None
 
 
 def pool_windows(windows: Sequence[Tensor], pooling: str) -> Tensor:
+    """Pool the states [tokens, width] of each of the ``windows`` by ``pooling``, and average the results."""
     return torch.stack([states[0] if pooling == "cls" else states.mean(0) for states in windows]).mean(0)
 
 
 class PackedBert(nn.Module):
-    """Runs BERT's layers from ``first`` on windows laid end to end, so that no padding is computed."""
+    """Runs a BERT ``model`` from layer ``first`` on, over windows laid end to end, so that no padding is computed."""
 
     def __init__(self, model: Any, first: int | None) -> None:
         super().__init__()
@@ -89,6 +90,7 @@ class PackedBert(nn.Module):
         return layer.output(layer.intermediate(x), x)
 
     def forward(self, x: Tensor, lengths: list[int], only_cls: bool) -> Sequence[Tensor]:
+        """Return the states of the windows in ``x``, of these ``lengths``. ``only_cls`` needs only the first."""
         if self.embeddings is not None:
             padded = self.embeddings(pad_sequence(list(x.split(lengths)), batch_first=True))
             x = torch.cat([states[:length] for states, length in zip(padded, lengths, strict=True)])
@@ -100,53 +102,31 @@ class PackedBert(nn.Module):
 
 
 class PaddedEncoder(nn.Module):
-    """Any other encoder, run whole on windows padded to the batch's longest."""
+    """Runs any other ``model`` whole, on windows padded to the longest. Only the layers that ``branch`` tunes learn."""
 
-    def __init__(self, model: Any, spec: Text) -> None:
+    def __init__(self, model: Any, branch: TextBranch) -> None:
         super().__init__()
         self.model = model
-        if isinstance(spec.tuned_layers, int):
+        if isinstance(branch.tuned_layers, int):
             depth = model.config.num_hidden_layers
             stack = next((m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), None)
             if stack is None:
-                raise pretrained.failure(spec.model, OPTION, "its layers cannot be tuned apart; tune all or none")
+                raise pretrained.failure(branch.model, OPTION, "its layers cannot be tuned apart; tune all or none")
             model.requires_grad_(False)
-            stack[depth - spec.tuned_layers :].requires_grad_(True)
+            stack[depth - branch.tuned_layers :].requires_grad_(True)
         if model.supports_gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, x: Tensor, lengths: list[int], only_cls: bool) -> Sequence[Tensor]:
+        """Return the states of the windows in ``x``, of these ``lengths``. ``only_cls`` needs only the first."""
         ids, mask = (pad_sequence(list(t.split(lengths)), batch_first=True) for t in (x, torch.ones_like(x)))
         limit_checkpointing(self.model, x)
         padded = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
         return [states[:length] for states, length in zip(padded, lengths, strict=True)]
 
 
-class TextBranch(Branch):
-    """Takes ``Tokens`` for each transcript or, if nothing before pooling is trained, the summary [batch, width]."""
-
-    def __init__(self, spec: Text, sequences: bool) -> None:
-        first, config = cached_layers(spec), pretrained.config(spec.model, OPTION)
-        super().__init__(config.hidden_size, config.hidden_size, spec.projection)
-        self.spec, self.sequences, self.standardize = spec, sequences, Standardize(config.hidden_size)
-        self.encoder = None
-        if spec.tuned_layers:
-            model = pretrained.encoder(spec.model, OPTION)
-            self.encoder = PackedBert(model, first) if config.model_type in BERT_LAYOUT else PaddedEncoder(model, spec)
-
-    def calibrate(self, summary: Tensor) -> None:
-        self.standardize.fit(summary)
-        if self.spec.projection:
-            # At unit length. Otherwise hundreds of inputs fit the labels in one epoch, before the cells learn anything.
-            self.standardize.deviation *= summary.shape[1] ** 0.5
-
-    def forward(self, inputs: Tensor | Sequence[Tokens]) -> Stream:
-        if isinstance(inputs, Tensor):
-            return Stream(self.project(self.standardize(inputs)))
-        values, lengths = torch.cat([t.values for t in inputs]), [n for t in inputs for n in t.lengths]
-        only_cls = self.spec.pooling == "cls" and not self.sequences
-        windows = iter(self.encoder(values, lengths, only_cls) if self.encoder else values.split(lengths))
-        transcripts = [[next(windows) for _ in tokens.lengths] for tokens in inputs]
-        pooled = torch.stack([pool_windows(transcript, self.spec.pooling) for transcript in transcripts])
-        sequences = [torch.cat(transcript) for transcript in transcripts] if self.sequences else ()
-        return Stream(self.project(self.standardize(pooled)), sequences)
+def tuned_stack(branch: TextBranch) -> nn.Module:
+    """Return the layers of the encoder that ``branch`` fine-tunes."""
+    model = pretrained.encoder(branch.model, OPTION)
+    packs = model.config.model_type in BERT_LAYOUT
+    return PackedBert(model, cached_layers(branch)) if packs else PaddedEncoder(model, branch)

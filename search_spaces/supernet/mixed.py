@@ -7,12 +7,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fusion.operators import OPERATORS, Stream
+from search_spaces.architecture import RelaxedFusion
 from search_spaces.supernet.choice import Choice
-from search_spaces.supernet.relaxed import POOLED_PARTS, RelaxedFusion
 
 
 class MixedFusion(Choice):
-    """Each operator's output is mapped to one width and normalised, so that none can win by its scale."""
+    """Mixes the operators of ``spec``, which fuse vectors of the widths ``speech`` and ``text``.
+
+    Each operator's output is mapped to one width and normalised, so that none can win by its scale.
+    """
 
     def __init__(self, speech: int, text: int, spec: RelaxedFusion) -> None:
         super().__init__()
@@ -22,6 +25,7 @@ class MixedFusion(Choice):
         self.offer("fusion.operator", spec.operators)
 
     def forward(self, speech: Stream, text: Stream) -> Tensor:
+        """Return the weighted sum of what the operators make of ``speech`` and ``text``."""
         weights = self.weights()
         used = weights.detach().nonzero()[:, 0].tolist() if self.sampled else list(range(len(weights)))
         outputs = torch.stack([self.maps[n](self.operators[n](speech, text)) for n in used])
@@ -29,26 +33,28 @@ class MixedFusion(Choice):
 
 
 class MixedPooling(Choice):
-    """Scales the mean, deviation and maximum, [..., 3 width], each by the weight of the poolings that use it."""
+    """The choice of the setting ``key`` among ``poolings``, each given as the parts of the statistics that it uses."""
 
     uses: Tensor
 
-    def __init__(self, key: str, poolings: Sequence[str]) -> None:
+    def __init__(self, key: str, poolings: Sequence[Sequence[int]]) -> None:
         super().__init__()
-        uses = torch.tensor([[float(part in POOLED_PARTS[name]) for part in range(3)] for name in poolings])
+        uses = torch.tensor([[float(part in parts) for part in range(3)] for parts in poolings])
         self.register_buffer("uses", F.normalize(uses), persistent=False)
         self.offer(key, poolings)
 
     def forward(self, pooled: Tensor) -> Tensor:
+        """Scale the mean, deviation and maximum in ``pooled`` [..., 3 width] by the poolings that use each."""
         return (pooled.unflatten(-1, (3, -1)) * (self.weights() @ self.uses)[:, None]).flatten(-2)
 
 
 class MixedLayers(Choice):
-    """Pooled layers [batch, layers, width] to their weights [batch, layers]."""
+    """The choice of the setting ``key`` among an encoder's ``layers``."""
 
     def __init__(self, key: str, layers: Sequence[int]) -> None:
         super().__init__()
         self.offer(key, layers)
 
     def forward(self, pooled: Tensor) -> Tensor:
+        """Return the weights [batch, layers] of the ``pooled`` layers [batch, layers, width]."""
         return self.weights().expand(len(pooled), -1)

@@ -25,10 +25,11 @@ PRELUDE = """
 import sys
 from pathlib import Path
 from experiments.config.data import DataOptions
-from search_spaces.genotype import Image, Text
+from search_spaces.branches.text import TextBranch
+from search_spaces.branches.image import Image
 path, options = Path(sys.argv[1]), DataOptions()
 """
-CHECK = "from nas.commands import check\ncheck.run(path, options, as_json=True, manifest=None, text_model=Text().model)"
+CHECK = "from nas.commands import check\ncheck.run(path, options, as_json=True, manifest=None, text_model=TextBranch().model)"
 IMAGES = """
 from experiments.corpus.loading import load_corpus
 from experiments.features.images import images

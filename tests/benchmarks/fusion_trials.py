@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 import optuna
 import torch
+from search_spaces.encoders.ssl import layer_plan
 from torch.nn import functional as F
 
 from experiments.corpus.sample import load_sample
 from experiments.features import speech_features
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.training.runtime import choose_runtime
 from experiments.training.trainer import CLIP, rate_factor, reseed, shuffled_batches
 from nas.study.loop import draw
-from nas.study.objective import Trials
-from nas.study.plan import make_plan
-from search_spaces.encoders.ssl import layer_plan
+from nas.study.objective import Objective
+from nas.study.planning import make_plan
 from search_spaces.model import build_model
 
 
@@ -98,7 +98,7 @@ def main():
     study.ask()  # a study's first trial is the preset, and not a draw
     features, times = Features(recordings, runtime.device), []
     with tempfile.TemporaryDirectory() as folder:
-        ours = Trials(plan, features, np.arange(len(recordings)), Path(folder), runtime)
+        ours = Objective(plan, features, np.arange(len(recordings)), Path(folder), runtime)
         ours(plan.settings, 0, lambda step, loss: None)  # warms the imports that both use
         for number in range(1, options.trials + 1):
             settings = plan.settings.changed(drawn := draw(study.ask(), plan))

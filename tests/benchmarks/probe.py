@@ -16,11 +16,12 @@ from experiments.config.settings import settings_of
 from experiments.corpus.sample import load_sample
 from experiments.corpus.splits import folds
 from experiments.evaluation.simple_models import linear_model
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.training.protocols import Part, parts_of
 from experiments.training.retraining import retrain
 from experiments.training.runtime import CPU
-from search_spaces.genotype import SslSpeech, read_genotype
+from search_spaces.branches.ssl import SslBranch
+from search_spaces.genotype import read_genotype
 
 
 def main():
@@ -37,7 +38,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         found = {"winner": retrain(settings, features, parts, Path(folder), CPU, title="Winner").predictions}
     outer = [Part(0, n, rest, rest[:0], held) for n, (rest, held) in enumerate(pairs)]
-    layers = features.pooled(SslSpeech(model=settings.speech.model, layer_mix="weighted"))
+    layers = features.pooled(SslBranch(model=settings.speech.model, layer_mix="weighted"))
     for n, numbers in enumerate(layers.unbind(1), 1):
         found[f"probe, layer {n}"] = linear_model(recordings, "binary", outer, numbers=numbers.numpy())
     print("| Model | AUC, all speakers | AUC, test speakers |\n|---|---|---|")

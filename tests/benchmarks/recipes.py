@@ -19,13 +19,13 @@ from experiments.corpus.splits import folds
 from experiments.evaluation.intervals import score
 from experiments.evaluation.paired import paired
 from experiments.evaluation.predictions import read_predictions, write_predictions
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.training.jobs import complete
 from experiments.training.protocols import Part, parts_of
 from experiments.training.retraining import retrain
 from experiments.training.runtime import CPU
-from nas.study.plan import make_plan
+from nas.study.planning import make_plan
 from nas.study.winner import search
 from search_spaces.darts.derivation import DARTS_V2
 from search_spaces.model import build_model

@@ -13,7 +13,7 @@ import time
 from functools import partial
 
 from search_spaces.darts.derivation import DARTS_V2
-from search_spaces.genotype import Cells
+from search_spaces.darts.topology import Cells
 from tests.benchmarks import steps
 from tests.benchmarks.sides import alternate
 from tests.benchmarks.steps import Shape

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from nas.oneshot.interchange import to_nni
-from search_spaces.genotype import Cells
+from search_spaces.darts.topology import Cells
 
 BERT, WAV2VEC = "google-bert/bert-base-uncased", "facebook/wav2vec2-base-960h"
 TOKENS = (172, 60, 88, 95, 104, 118, 131, 150)  # a batch of picture descriptions
@@ -35,13 +35,14 @@ def _token_ids(device):
 
 
 def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
+    from search_spaces.supernet.relaxed import PartialCells
+
     from experiments.config.settings import Settings
     from experiments.features.batches import Dataset, Source
     from experiments.training.runtime import choose_runtime
     from experiments.training.trainer import Trainer
     from nas.oneshot.strategies import STRATEGIES
     from search_spaces.encoders.text import Tokens
-    from search_spaces.supernet.relaxed import PartialCells
 
     settings = Settings().changed(
         {
@@ -236,7 +237,7 @@ def fill_cache(clock, device, transformers, seconds):
     from experiments.console import console
     from experiments.corpus.formats.audio import waveform
     from experiments.features import speech_features
-    from search_spaces.genotype import SslSpeech
+    from search_spaces.branches.ssl import SslBranch
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -255,7 +256,7 @@ def fill_cache(clock, device, transformers, seconds):
 
     def mine():
         speech_features.fill(
-            [replace(recording, digest=str(next(names)))], SslSpeech(model=WAV2VEC), torch.device(device)
+            [replace(recording, digest=str(next(names)))], SslBranch(model=WAV2VEC), torch.device(device)
         )
 
     clock.repeat(theirs if transformers else mine)

@@ -11,7 +11,7 @@ from experiments.evaluation.paired import paired
 from experiments.evaluation.predictions import write_predictions
 from experiments.evaluation.tables import Table
 from experiments.files import write_json
-from search_spaces.genotype import NODES, OPERATIONS, Cells
+from search_spaces.darts.topology import NODES, OPERATIONS, Cells
 from search_spaces.spec import load_json
 from tests.benchmarks.interval_coverage import simulate
 

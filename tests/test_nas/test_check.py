@@ -7,8 +7,8 @@ from experiments.config.data import DataOptions
 from experiments.corpus.formats.pauses import MARKS
 from nas.cli.check import show
 from nas.workflows import check
+from search_spaces.branches.text import TextBranch
 from search_spaces.errors import InputError
-from search_spaces.genotype import Text
 from tests.test_experiments.corpus.samples import WORDS, chat, edit, fields, load, small_corpus, write
 
 
@@ -18,7 +18,7 @@ def manifest(tmp_path):
 
 
 def checked(path, **arguments):
-    return check.run(path, DataOptions(), **{"manifest": None, "text_model": Text().model} | arguments)
+    return check.run(path, DataOptions(), **{"manifest": None, "text_model": TextBranch().model} | arguments)
 
 
 def run(path, as_json=False, **arguments):

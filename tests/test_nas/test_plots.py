@@ -19,8 +19,8 @@ from nas.reporting.plots.runs import run_figures
 from nas.reporting.plots.study import study_figure
 from nas.reporting.plots.style import rendered
 from nas.workflows import plot
+from search_spaces.darts.topology import Cells
 from search_spaces.errors import InputError
-from search_spaces.genotype import Cells
 from tests.test_nas.run_folders import random_cells, random_trials, scored_run, search_run
 
 CHAIN = [("max_pool_3x3", source) for source in (0, 1, 2, 2, 3, 3, 4, 4)]

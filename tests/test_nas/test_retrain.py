@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from experiments.config.data import DataOptions
 from experiments.corpus.formats.audio import decode
 from experiments.corpus.loading import load_corpus
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from search_spaces.genotype import read_genotype
 from search_spaces.model import build_model
 from tests import tiny

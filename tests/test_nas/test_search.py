@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from experiments.config.presets import PRESETS
 from experiments.training.trainer import Trainer
-from nas.study.plan import make_plan
+from nas.study.planning import make_plan
 from search_spaces.genotype import read_genotype
 from tests import tiny
 

@@ -10,14 +10,16 @@ import torch
 from experiments.config.data import DataOptions
 from experiments.config.settings import NNI, OURS, Settings
 from experiments.corpus.loading import load_corpus
-from experiments.features.batches import Features
 from experiments.features.images import image, window_starts
+from experiments.features.store import Features
 from experiments.training import checkpoint, trainer
 from experiments.training.runtime import CPU
 from nas.oneshot.diagnostics import CELLS, agreement, decisiveness
 from nas.oneshot.supernet import Supernet
+from search_spaces.branches.image import Image
 from search_spaces.darts.derivation import random_cells
-from search_spaces.genotype import OPERATIONS, Image, read_genotype
+from search_spaces.darts.topology import OPERATIONS
+from search_spaces.genotype import read_genotype
 from tests import planted, tiny
 
 

@@ -8,7 +8,7 @@ from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.derivation import DARTS_V2, derive, random_cells
 from search_spaces.darts.layout import CONVOLUTIONS, Term
 from search_spaces.darts.network import Network
-from search_spaces.genotype import EDGES, OPERATIONS
+from search_spaces.darts.topology import EDGES, OPERATIONS
 from tests.plain_darts import matching, plain_copy
 
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))

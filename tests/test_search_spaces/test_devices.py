@@ -3,16 +3,17 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from search_spaces.encoders.ssl import SslBranch
 from torch import nn
 from torch.nn import functional as F
 
+from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.text import TextBranch
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.derivation import random_cells
 from search_spaces.darts.network import Network
 from search_spaces.devices import avoiding_faults
 from search_spaces.encoders import text
-from search_spaces.encoders.ssl import SslBranch
-from search_spaces.genotype import SslSpeech, Text
 from tests import fake_gpu, tiny
 
 MPS, CUDA = torch.device("mps"), torch.device("cuda")
@@ -96,9 +97,9 @@ def tuned(request, tmp_path, tiny_speech, monkeypatch):
     """A branch whose encoder is in training, and a batch for it."""
     monkeypatch.setattr(text, "CHECKPOINT_TOKENS", 0)
     if request.param == "speech":
-        spec = SslSpeech(model=tiny_speech, tuned_layers="all")
+        spec = SslBranch(model=tiny_speech, tuned_layers="all")
         return SslBranch(spec, False).train(), [[torch.randn(4000)], [torch.randn(3000)]]
-    spec = Text(model=tiny.text_model(tmp_path, request.param), tuned_layers="all")
+    spec = TextBranch(model=tiny.text_model(tmp_path, request.param), tuned_layers="all")
     return text.TextBranch(spec, False).train(), [text.tokenize(spec, words) for words in ("the boy", "uh a cookie .")]
 
 

@@ -4,14 +4,14 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from search_spaces.encoders.ssl import FastAttention
 
 from fusion.pooling import AttentiveStatistics
+from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained, text
 from search_spaces.encoders.speech_stack import SpeechStack
-from search_spaces.encoders.ssl import FastAttention
 from search_spaces.encoders.text import TextBranch, tokenize
 from search_spaces.errors import ModelUnavailable
-from search_spaces.genotype import Text
 from tests import tiny
 
 
@@ -52,7 +52,7 @@ def test_tuned_text_gives_the_padded_models_output_and_gradients(
     tmp_path, monkeypatch, family, pooling, checkpoint_tokens
 ):
     monkeypatch.setattr(text, "CHECKPOINT_TOKENS", checkpoint_tokens)
-    spec = Text(model=tiny.text_model(tmp_path, family), tuned_layers="all", pooling=pooling, projection=0)
+    spec = TextBranch(model=tiny.text_model(tmp_path, family), tuned_layers="all", pooling=pooling, projection=0)
     texts = ["the boy takes a cookie .", "uh", "water sink " * 9, ""]
     branch, model = TextBranch(spec, False).eval(), transformers.AutoModel.from_pretrained(spec.model).eval()
     padded = transformers.AutoTokenizer.from_pretrained(spec.model)(texts, padding=True, return_tensors="pt")
@@ -71,11 +71,11 @@ def test_tuned_text_gives_the_padded_models_output_and_gradients(
 
 def test_windows_cover_the_whole_text_within_the_models_limit(tiny_text):
     long = "the boy takes a cookie . " * 30
-    ids, lengths = tokenize(Text(model=tiny_text), long)
+    ids, lengths = tokenize(TextBranch(model=tiny_text), long)
     assert lengths == [62, 62, 62]
     whole = transformers.AutoTokenizer.from_pretrained(tiny_text)(long, add_special_tokens=False)["input_ids"]
     assert [token for window in ids.split(lengths) for token in window[1:-1].tolist()] == whole
-    assert tokenize(Text(model=tiny_text, overflow="truncate"), long).lengths == [64]
+    assert tokenize(TextBranch(model=tiny_text, overflow="truncate"), long).lengths == [64]
 
 
 def test_a_checkpoint_without_some_weights_is_refused_and_not_filled_with_noise(tiny_text, tmp_path):
@@ -90,7 +90,7 @@ def test_a_model_of_the_wrong_kind_is_refused(tiny_text, tiny_speech):
     with pytest.raises(ModelUnavailable, match="(?s)bert model.*--speech-model"):
         SpeechStack(tiny_text)
     with pytest.raises(ModelUnavailable, match="(?s)hubert model.*--text-model"):
-        TextBranch(Text(model=tiny_speech), False)
+        TextBranch(TextBranch(model=tiny_speech), False)
 
 
 @pytest.mark.parametrize(("width", "hidden", "scale"), [(16, 8, 1), (48, 32, 1), (768, 32, 30)])

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from search_spaces.darts.derivation import SKIP, as_weights, derive, random_cells
 from search_spaces.darts.mixed import MixedCell
 from search_spaces.darts.network import Network
-from search_spaces.genotype import EDGES, OPERATIONS
+from search_spaces.darts.topology import EDGES, OPERATIONS
 
 
 @pytest.mark.parametrize("channels", [8, 6])  # with the kernels, and without

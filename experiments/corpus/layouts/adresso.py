@@ -27,7 +27,9 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
         listing.rows.append(Row(file.stem, audio=file, segmentation=segmentations.get(name), **alzheimers(fields)))
     facts.finish()
     if all(row.speaker == row.id for row in listing.rows):
-        listing.notes.append("Without dx-mmse.csv each recording counts as a person, though a few people appear twice.")
+        listing.warnings.append(
+            "Without dx-mmse.csv each recording counts as a person, though a few people appear twice."
+        )
 
 
 ADRESSO = Layout("ADReSSo", SOUND, read, ("labels",), published={"training recordings": 166, "test recordings": 71})

@@ -23,7 +23,9 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
     """Add a row to ``listing`` for each Pitt transcript in ``tree``, as the data.* ``options`` ask."""
     wanted = tasks(options, TASKS, ["cookie"])
     if wanted != ["cookie"]:
-        listing.notes.append("Pitt's tasks other than cookie hold almost only patients, so the task leaks the label.")
+        listing.warnings.append(
+            "Pitt's tasks other than cookie hold almost only patients, so the task leaks the label."
+        )
     listing.audio_advice = "It is a separate download: name its folder with --set data.media=FOLDER"
     for task in wanted:
         texts = tree.find(rf"(control|dementia)/{task}/{VISIT}\.cha")

@@ -54,7 +54,7 @@ def separate(recordings: list[Recording], prints: Mapping[str, np.ndarray], list
         first, second = sorted((root(_person(a)), root(_person(b))))
         parent[second] = first
         clash = " Their labels differ." if {a.label, b.label} == {0, 1} else ""
-        listing.notes.append(f"{a.id} and {b.id} are the same recording ({how}) and count as one speaker.{clash}")
+        listing.warnings.append(f"{a.id} and {b.id} are the same recording ({how}) and count as one speaker.{clash}")
     return [replace(one, speaker=people[root(_person(one))][0].speaker) for one in recordings]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nas.reporting.plots.style import MARKERS, OPERATION_COLOURS, chart, styled, whole_ticks
-from search_spaces.genotype import DARTS_OPERATIONS, EDGES
+from search_spaces.darts.topology import DARTS_OPERATIONS, EDGES
 
 
 def _state(index: int) -> str:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from nas.reporting.plots.diagram import INNER, INPUT, OUTPUT, Point, arrow, box, sheet
 from nas.reporting.plots.style import GREY, OPERATION_COLOURS, styled
-from search_spaces.genotype import NODES, Cells
+from search_spaces.darts.topology import NODES, Cells
 
 Cell = Sequence[tuple[str, int]]
 

@@ -14,7 +14,7 @@ LOSSES = {"train_loss": ("Training", BLUE, "--"), "valid_loss": ("Validation", R
 def curves_figure(path: Path, title: str, note: str) -> Figure:
     """Draw a history.csv, with a line for each seed and fold."""
     history = read_log(path, ["epoch"], list(LOSSES))
-    keys = [key for key in ("seed", "fold") if key in history]
+    keys = [key for key in ("member", "seed", "fold") if key in history]
     runs = [run for _, run in history.groupby(keys, dropna=False)] if keys else [history]
     if len(runs) > 1:
         note += f". Thin lines are {len(runs)} seeds or folds; thick ones are their mean until the first stops."

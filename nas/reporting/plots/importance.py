@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.runs.search_files import completed, settings_of
-from nas.reporting.plots.architecture import without_folders
 from nas.reporting.plots.study import PRUNED
 from nas.reporting.plots.style import BLUE, RED, chart, log_ticks, loss_axis, styled
+from search_spaces.branches.base import without_folders
 
 PANELS, ACROSS = 9, 3
 FEW = 6  # a number with no more distinct values than this is treated as a choice

@@ -15,13 +15,17 @@ from nas.reporting.plots.diagnostics import diagnostic_figures
 from nas.reporting.plots.importance import importance_figure
 from nas.reporting.plots.study import study_figure
 from nas.reporting.plots.style import save
-from search_spaces.genotype import DARTS_OPERATIONS, Genotype
+from search_spaces.darts.topology import DARTS_OPERATIONS
+from search_spaces.genotype import Genotype
 
 
 def _genotype_figures(genotype: Genotype, note: str) -> dict[str, Figure]:
-    cells = genotype.architecture.cells
-    figures = {"architecture": architecture_figure(genotype.architecture, note)}
-    return figures | cell_figures(cells, note) if cells else figures
+    figures = {"architecture": architecture_figure(genotype, note)}
+    having = [(n, cells) for n, member in enumerate(genotype.members, 1) if (cells := member.architecture.cells)]
+    for number, cells in having:
+        prefix = f"member{number}_" * (len(having) > 1)
+        figures |= {prefix + name: figure for name, figure in cell_figures(cells, note).items()}
+    return figures
 
 
 def _search_figures(search: SearchFiles, note: str) -> dict[str, Figure]:

@@ -20,8 +20,8 @@ from experiments.files import write_bytes
 from experiments.runs.paths import is_output
 from experiments.runs.record import find_record
 from experiments.stamps import check_replaceable, stamped
+from search_spaces.darts.topology import DARTS_OPERATIONS
 from search_spaces.errors import InputError
-from search_spaces.genotype import DARTS_OPERATIONS
 
 # Okabe and Ito's palette, which stays distinct under colour blindness. Markers differ too, for print in grey.
 COLOURS = BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY = (

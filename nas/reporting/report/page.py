@@ -48,7 +48,7 @@ def render_report(folder: Path) -> str:
     tables: dict[str, list[Table | None]] = {"Search": [content.best_trials(search)] if search else []}
     verdict, facts = content.search_verdict(search) if search else [], ""
     if run.scored:
-        verdict, facts = run.results.verdict, content.scored_facts(run)
+        verdict, facts = content.scored_verdict(run), content.scored_facts(run)
         tables["Results"] = [content.metrics_table(run), content.references_table(run), *run.comparison]
         tables["Groups"] = [by_sex_and_age(run.predictions, run.about.task, run.source)]
     figures = run_figures(run)

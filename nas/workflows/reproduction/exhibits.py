@@ -13,13 +13,13 @@ from experiments.evaluation.summary import LEGEND, comparability, source
 from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, figure
 from experiments.papers.exhibits import Exhibit, System
 from experiments.papers.published import PAPERS, Published, published
+from experiments.runs import paths
 from experiments.runs.saved import read_json
 from experiments.runs.search_files import DerivedCells
 from experiments.transcription.wer import word_errors
 from nas.reporting.plots import plot_bars, plot_scatter, plot_series
 from nas.reporting.plots.cells import first_and_best
 from nas.reporting.plots.style import save
-from nas.study.objective import trial_folder
 from nas.workflows.reproduction.job import label
 from nas.workflows.reproduction.runner import F_SCORE, NotRun, Runner, SystemResult
 from search_spaces.genotype import read_genotype
@@ -85,8 +85,12 @@ def make_exhibit(runner: Runner, number: str, exhibit: Exhibit, stem: Path) -> T
         except NotRun as reason:
             rows.append([system.name, "not run", *[MISSING] * len(metrics)])
             notes.append(f"{system.name} was not run: {reason}")
-        rows += [quote(row) for row in theirs if row.own and row.system == system.name]
-    rows += [quote(row) for row in theirs if not row.own and not exhibit.published]
+        rows += [quote(row) for row in theirs if row.system == system.name]
+    rows += [
+        quote(row)
+        for row in theirs
+        if not (row.own or exhibit.published or row.system in {one.name for one in exhibit.systems})
+    ]
     if len(outcomes) == len(exhibit.systems) or (outcomes and exhibit.kind in ("depth", "bars")):
         _draw(runner, exhibit, outcomes, stem, source(sample))
     notes += [f"Published: {paper.citation}, “{paper.title}”."]
@@ -119,8 +123,8 @@ def _draw(runner: Runner, exhibit: Exhibit, outcomes: dict[str, SystemResult], s
     sweeps = [runner.by_layer(s.layer) for s in exhibit.systems if isinstance(s.layer, System) and s.name in outcomes]
     series: dict[str, Any]
     if exhibit.kind == "cells":
-        trial = read_genotype(first.folder / "genotype.json").provenance.trial or 0
-        cells = read_json(trial_folder(first.folder, trial) / "cells.json", DerivedCells)
+        trial = read_genotype(first.folder / paths.GENOTYPE).provenance.trial or 0
+        cells = read_json(paths.trial_folder(first.folder, trial) / paths.CELLS, DerivedCells)
         save({stem.name: first_and_best(cells.first, cells.best, cells.best_epoch, note)}, stem.parent)
     elif exhibit.kind == "depth":
         series = {

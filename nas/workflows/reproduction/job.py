@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments.config.effects import idle
+from experiments.config.changes import whole_path
 from experiments.config.presets import PRESETS, WITHOUT_TEST_SPLIT
-from experiments.config.settings import Settings
+from experiments.config.settings import Settings, inactive
 from experiments.papers.exhibits import EXHIBITS, Exhibit, System
 from search_spaces.errors import InputError
 from search_spaces.spec import unknown
@@ -77,8 +77,19 @@ def make_job(
         raise InputError(f"--transcripts is for tsac-att. For {paper}, give the recogniser's manifest as --data.")
     for name in transcripts.keys() - {"w2v", "classic"}:
         raise unknown("transcript source", name, ["w2v", "classic"])
-    for key in {"task", "modalities", "speech.kind", "ssl_branch", "search.one_shot", "search.reruns"} & changes.keys():
+    switches = (key for key in changes if key.endswith("_branch"))
+    for key in {
+        "task",
+        "modalities",
+        "speech.kind",
+        "learner",
+        "search.one_shot",
+        "search.reruns",
+        *switches,
+    } & changes.keys():
         raise InputError(f"the papers' tables fix {key}")
+    changes = PRESETS[paper].settings.addressed(changes)
+    changes |= {key: whole_path(value) for key, value in changes.items() if key.endswith(".model")}
     implied: dict[str, Any] = {"search.trials": 1} if cells else {}
     if epochs:
         implied |= {"training.epochs": epochs} | ({"search.epochs": epochs} if cells else {})
@@ -97,7 +108,7 @@ def make_job(
             if key in system.changes and key != "training.epochs"
             else "no cells are searched"
             if key.startswith("search.") and not settings.searches_cells
-            else idle(key, settings.flat())
+            else inactive(key, settings.flat())
             for system, settings in rows
         ]
         if all(reasons) and not key.endswith(".model"):

@@ -9,28 +9,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments.config.settings import Settings, settings_of
+from experiments.config.recipe import Recipe, recipe_of
+from experiments.config.settings import Settings
 from experiments.console import say
 from experiments.corpus.origin import origin_of
 from experiments.corpus.sample import Sample, fingerprint
 from experiments.evaluation.metrics import point_metrics
 from experiments.evaluation.predictions import write_predictions
 from experiments.features import cache
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.papers.exhibits import System
+from experiments.runs import paths
+from experiments.runs.migration import folder_for
 from experiments.runs.revisions import revisions
 from experiments.training import protocols
-from experiments.training.retraining import Retrained, retrain, retraining_seconds
+from experiments.training.retraining import Refit, Retrained
 from experiments.training.runtime import Runtime
-from nas.study.objective import Trials
-from nas.study.plan import Plan, make_plan
+from nas.study.objective import Objective
+from nas.study.plan import Plan
+from nas.study.planning import make_plan
 from nas.study.winner import search
 from nas.workflows.reproduction.job import Job
 from search_spaces.darts.derivation import DARTS_V2
-from search_spaces.encoders.speech_stack import speech_config
+from search_spaces.encoders.families import family_of
 from search_spaces.errors import ModelUnavailable
-from search_spaces.genotype import FORMAT, Genotype
 from search_spaces.provenance import Provenance
 
 F_SCORE = "weighted_f1"  # TSAC-ATT's, by which it chooses layers
@@ -89,29 +92,27 @@ class Runner:
         sample = self.samples[source]
         settings = self.job.settings(system, sample.own_split)
         with _needing_models():
-            models = revisions(settings.architecture)
-        key = (
-            settings.architecture.model_dump(),
-            settings.training.model_dump(),
-            fingerprint(sample.train, "binary"),
-            models,
+            models = revisions(Recipe((settings,)))
+        data = fingerprint(sample.train, "binary")
+        folder = folder_for(
+            settings, lambda *model: paths.system_folder(self.folder, cache.digest(*model, data, models))
         )
-        return settings, source, self.folder / "systems" / cache.digest(*key)[:12]
+        return settings, source, folder
 
     def _plan(self, system: System) -> Plan:
-        # The user's changes were checked against the whole table, and some may be idle in this row.
+        # The user's changes were checked against the whole table, and some may be inactive in this row.
         changes = self.job.changes_of(system)
         plan = make_plan(None, self.job.paper, False, {})
         fixed = changes.keys() | {"fusion.operator"}  # each row names its fusion, or means the paper's best
         plan = replace(plan, settings=self.job.settings(system))
         return replace(
-            plan, dimensions={k: d for k, d in plan.dimensions.items() if k not in fixed and not plan.idle(k)}
+            plan, dimensions={k: d for k, d in plan.dimensions.items() if k not in fixed and not plan.inactive(k)}
         )
 
     def layers(self, system: System) -> dict[int, System]:
         """Return ``system`` at each layer of its speech encoder."""
         model = self._prepare(system)[0].flat()["speech.model"]
-        depth = speech_config(model).num_hidden_layers
+        depth = family_of(model).depth
         return {
             n: System(f"{system.name}, layer {n}", system.changes | {"speech.layer": n}) for n in range(1, depth + 1)
         }
@@ -134,7 +135,7 @@ class Runner:
             try:
                 for candidate in self._candidates(system):
                     settings, source, folder = self._prepare(candidate)
-                    if folder not in seen and not (folder / "predictions.csv").exists():
+                    if folder not in seen and not (folder / paths.PREDICTIONS).exists():
                         seen.add(folder)
                         kind = cache.digest({k: v for k, v in settings.flat().items() if k != "speech.layer"})
                         if kind not in timed:
@@ -147,10 +148,12 @@ class Runner:
     def _seconds(self, system: System, settings: Settings, source: str, folder: Path) -> float:
         sample, features, total = self.samples[source], self.features[source], 0.0
         if settings.searches_cells:
-            trials = Trials(self._plan(system), features, np.arange(len(sample.train)), folder)
+            trials = Objective(self._plan(system), features, np.arange(len(sample.train)), folder)
             total = trials.seconds(settings, self.runtime) * settings.search.trials
             settings = settings.changed({"speech.cells": DARTS_V2.model_dump()})
-        return total + retraining_seconds(settings, features, protocols.plan(sample, settings), folder, self.runtime)
+        return total + Refit(Recipe((settings,)), features, protocols.plan(sample, settings), folder).seconds(
+            self.runtime
+        )
 
     def by_layer(self, system: System) -> dict[int, SystemResult]:
         """Train ``system`` at each layer of its speech encoder, and return the results by layer."""
@@ -193,34 +196,31 @@ class Runner:
                 for name in ("predictions", "history", "validation")
             }
         )
-        folder = self.folder / "systems" / cache.digest([outcome.folder.name for outcome in chosen])[:12]
-        write_predictions(folder / "predictions.csv", result.predictions)
-        write_json(folder / "layers.json", {part.name: layer for part, layer in zip(parts, layers, strict=True)})
+        folder = paths.system_folder(self.folder, cache.digest([outcome.folder.name for outcome in chosen]))
+        write_predictions(folder / paths.PREDICTIONS, result.predictions)
+        write_json(folder / paths.LAYERS, {part.name: layer for part, layer in zip(parts, layers, strict=True)})
         return SystemResult(folder, chosen[0].settings, parts, result, layers)
 
     def _of_part(self, system: System, outcome: SystemResult, part: protocols.Part) -> Retrained:
         """Read back the result of one part of a trained system."""
         features = self.features[system.transcripts or self.usual]
-        return retrain(outcome.settings, features, [part], outcome.folder, self.runtime, title=system.name)
+        return Refit(Recipe((outcome.settings,)), features, [part], outcome.folder).run(self.runtime, system.name)
 
     def _train(self, system: System, settings: Settings, source: str, folder: Path) -> SystemResult:
         sample, features = self.samples[source], self.features[source]
-        if not (folder / "predictions.csv").exists():
+        if not (folder / paths.PREDICTIONS).exists():
             say(f"Training {system.name}")
         if settings.searches_cells:
             rows, title = np.arange(len(sample.train)), f"{system.name}: search"
             genotype = search(
                 self._plan(system), features, rows, folder, self.runtime, self.data, title=title, inner=True
             )
-            settings = settings_of(genotype)
+            settings = recipe_of(genotype).shared
         else:
             origin = origin_of(self.job.transcripts.get(source, self.data), settings.data, sample.train)
             provenance = Provenance(**origin, preset=self.job.paper, seed=settings.seed)
-            genotype = Genotype(
-                format=FORMAT, architecture=settings.architecture, training=settings.training, provenance=provenance
-            )
-            write_json(folder / "genotype.json", genotype.model_dump(mode="json"))
+            write_json(folder / paths.GENOTYPE, Recipe((settings,)).genotype(provenance).model_dump(mode="json"))
         parts = protocols.plan(sample, settings)
-        result = retrain(settings, features, parts, folder, self.runtime, title=system.name)
-        write_predictions(folder / "predictions.csv", result.predictions)
+        result = Refit(Recipe((settings,)), features, parts, folder).run(self.runtime, system.name)
+        write_predictions(folder / paths.PREDICTIONS, result.predictions)
         return SystemResult(folder, settings, parts, result)

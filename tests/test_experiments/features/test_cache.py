@@ -9,8 +9,10 @@ from experiments.corpus.recording import Recording
 from experiments.evaluation import controls
 from experiments.features import cache, speech_features, text_features
 from experiments.features.images import images
+from search_spaces.branches.image import Image
+from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.text import TextBranch
 from search_spaces.errors import InputError
-from search_spaces.genotype import Image, SslSpeech, Text
 from tests import tiny
 
 CPU = torch.device("cpu")
@@ -34,10 +36,10 @@ def root(tmp_path, monkeypatch):
 @pytest.fixture
 def features(root, tmp_path, tiny_speech, tiny_text):
     tiny.write_wav(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, 24000))
-    one, speech = Recording("a", "a", tmp_path / "a.wav", digest="a"), SslSpeech(model=tiny_speech, chunk_seconds=1)
+    one, speech = Recording("a", "a", tmp_path / "a.wav", digest="a"), SslBranch(model=tiny_speech, chunk_seconds=1)
 
     def compute():
-        (path,) = text_features.states(["the boy takes a cookie"], Text(model=tiny_text), 1, CPU)
+        (path,) = text_features.states(["the boy takes a cookie"], TextBranch(model=tiny_text), 1, CPU)
         found = [speech_features.pooled(one, speech, [1]), *speech_features.cached_chunks(one, speech)]
         found += [*text_features.read(path), *images([one], Image(size=32)), controls._spectra([one])]
         return [np.asarray(values).tolist() for values in found]

@@ -10,7 +10,7 @@ from transformers.audio_utils import mel_filter_bank
 from experiments.corpus.recording import Recording
 from experiments.features import images as module
 from experiments.features.images import image, images
-from search_spaces.genotype import Image
+from search_spaces.branches.image import Image
 from tests.test_experiments.corpus.samples import RATE, babble, write_audio
 
 

@@ -12,7 +12,7 @@ from torch import nn
 from experiments.config.data import DataOptions
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.training import gradient_check
 from experiments.training.gradient_check import WrongGradients, check_gradients, small_copy
 from experiments.training.runtime import CPU, Runtime, choose_runtime

@@ -9,7 +9,7 @@ from experiments.config.presets import PRESETS
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
 from experiments.features import speech_features
-from experiments.features.batches import Features
+from experiments.features.store import Features
 from experiments.training import trainer as training
 from experiments.training.runtime import CPU, Runtime
 from experiments.training.trainer import Trainer, rate_factor

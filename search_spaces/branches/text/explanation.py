@@ -3,37 +3,47 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from experiments.console import say
+from search_spaces.branches.findings import Findings, Probe, Words
+from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_windows, tokenize, tokenizer_of
-from search_spaces.genotype import Text
 
 PIECES, NODES = 4, 4  # of the path at first; and the Gauss-Legendre steps in each piece
 MOST_STEPS = 1024
 TOLERANCE = 0.02  # of the change or, where words nearly cancel, of a tenth of their total size
 
 
-class Words(NamedTuple):
-    words: list[str]
-    attributions: list[float]
-    change: float  # of the output, from the baseline to the transcript
-    steps: int
+def explain_words(branch: TextBranch, probe: Probe) -> Findings:
+    """Return how far each word moved the output of ``probe``, through the encoder of ``branch``."""
+    fading = _Fading(branch, probe.store.texts[0], probe.store.device)
+
+    def output(presence: Tensor) -> Tensor:
+        given = fading.cached(presence, as_tokens=not isinstance(probe.inputs, Tensor))
+        if fading.frozen:
+            return probe.output(given)
+        models = zip(probe.modules, probe.outputs, strict=True)
+        return torch.stack([fading.faded(module, presence, partial(run, given)) for module, run in models]).mean()
+
+    probe.say(
+        f"Integrating gradients over {len(fading.ids)} tokens. With a large encoder on a CPU, this can take minutes."
+    )
+    return Findings(words=_integrated(fading, output))
 
 
-class Fading:
+class _Fading:
     """A transcript as a function of each token's presence: 1 is its embedding, and 0 that of the unknown word.
 
     Padding is a worse absence: the encoder never learned to read it, and attributions from it are mostly noise.
     """
 
-    def __init__(self, spec: Text, text: str, device: torch.device) -> None:
+    def __init__(self, spec: TextBranch, text: str, device: torch.device) -> None:
         self.spec, self.first, self.tokenizer = spec, cached_layers(spec), tokenizer_of(spec.model)
         ids, self.lengths = tokenize(spec, text)
         self.text, self.ids = text, ids.to(device)
@@ -88,7 +98,7 @@ class _Piece(NamedTuple):
     error: float  # of their sum, against the output's change
 
 
-def integrated(fading: Fading, output: Callable[[Tensor], Tensor]) -> Words:
+def _integrated(fading: _Fading, output: Callable[[Tensor], Tensor]) -> Words:
     """Integrating over presence gives each token the sum of its embedding's integrated gradients.
 
     The output is flat along most of the path and jumps in a few places, so the piece that errs most is halved in turn.
@@ -109,7 +119,6 @@ def integrated(fading: Fading, output: Callable[[Tensor], Tensor]) -> Words:
         found = method.attribute(point(end), point(start), n_steps=NODES, internal_batch_size=1)[0].detach()
         return _Piece(start, end, found, float(found.sum()) - (level(end) - level(start)))
 
-    say(f"Integrating gradients over {len(fading.ids)} tokens. With a large encoder on a CPU, this can take minutes.")
     change, steps = level(1) - level(0), PIECES * NODES
     pieces = [piece(n / PIECES, (n + 1) / PIECES) for n in range(PIECES)]
     while True:

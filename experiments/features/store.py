@@ -1,0 +1,122 @@
+"""The features of a set of recordings: read from the cache, and kept in memory from one model to the next."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from experiments.corpus.formats.audio import waveform
+from experiments.corpus.recording import Recording
+from experiments.corpus.splits import target
+from experiments.features import speech_features, text_features
+from experiments.features.batches import Dataset
+from experiments.features.images import images
+from experiments.features.vocabulary import check_vocabulary
+from search_spaces.architecture import Architecture
+from search_spaces.branches.image import Image
+from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.text import TextBranch
+from search_spaces.encoders.text import Tokens, tokenize
+
+FRAME_BYTES = 3 * 2**30  # of float32 frames kept in memory; the rest are read from the cache at each use
+
+T = TypeVar("T")
+
+
+class Features:
+    """The ``FeatureStore`` that branches compute their inputs from, for ``recordings`` on ``device``."""
+
+    def __init__(self, recordings: Sequence[Recording], device: torch.device) -> None:
+        self.recordings = recordings
+        self._start(device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Features, (self.recordings, torch.device("cpu"))  # a worker reads the cache for itself
+
+    def to(self, device: torch.device) -> "Features":
+        """Return this store, which from now on puts its features on ``device``."""
+        if device != self.device:
+            self._start(device)
+        return self
+
+    def _start(self, device: torch.device) -> None:
+        self.device = device
+        self._kept: dict[Hashable, Any] = {}
+        self._frames_key: Hashable = None
+        self._room = FRAME_BYTES
+        self._frames: dict[int, list[Tensor]] = {}
+
+    def dataset(self, architecture: Architecture) -> Dataset:
+        """Return the inputs of every branch of ``architecture``, and the targets of its task."""
+        # A row without a label is only ever predicted, so the 0 that stands in for it is never read.
+        values = [target(recording, architecture.task) or 0 for recording in self.recordings]
+        targets = torch.tensor(values, dtype=torch.float32 if architecture.task == "mmse" else torch.int64)
+        # Text comes first, since it is quick and its faults should not wait for the speech encoder.
+        branches, sequences = reversed(architecture.branches.items()), architecture.reads_sequences
+        sources = {name: branch.featurise(self, sequences) for name, branch in branches}
+        return Dataset(self.recordings, dict(reversed(sources.items())), targets.to(self.device))
+
+    @property
+    def texts(self) -> list[str]:
+        """The participant's words in each recording."""
+        return [recording.text or "" for recording in self.recordings]
+
+    def waveform(self, row: int) -> np.ndarray:
+        """Return the 16 kHz samples that a model hears of the recording in ``row``."""
+        return waveform(self.recordings[row])
+
+    def name(self, row: int) -> str:
+        """Return the id of the recording in ``row``."""
+        return self.recordings[row].id
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what ``make`` returns, which is computed once for each ``key`` and then kept in memory."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def images(self, image: Image) -> list[np.ndarray]:
+        """Return each recording's log-Mel image, as ``image`` describes it."""
+        return images(self.recordings, image)
+
+    def speech_chunks(self, row: int, branch: SslBranch) -> list[Tensor]:
+        """Return the samples of the recording in ``row``, in the chunks that ``branch`` encodes."""
+        return [chunk.to(self.device) for chunk in speech_features.chunks_of(self.recordings[row], branch)]
+
+    def speech_statistics(self, branch: SslBranch, group: tuple[int, ...]) -> Tensor:
+        """Return the mean, deviation and maximum [rows, 3, width] of the sum of a ``group`` of ``branch``'s states."""
+
+        def read() -> Tensor:
+            speech_features.fill(self.recordings, branch, self.device)
+            return torch.stack([speech_features.pooled(one, branch, group) for one in self.recordings]).to(self.device)
+
+        return self.keep((branch.model, branch.chunk_seconds, group), read)
+
+    def speech_frames(self, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> Callable[[int], list[Tensor]]:
+        """Return a function from a row to its chunks [groups, frames, width], summing ``branch``'s ``groups``."""
+        speech_features.fill(self.recordings, branch, self.device)
+        key = branch.model, branch.chunk_seconds, tuple(groups)
+
+        def read(row: int) -> list[Tensor]:
+            if key != self._frames_key:
+                self._frames_key, self._frames, self._room = key, {}, FRAME_BYTES
+            if row in self._frames:
+                return self._frames[row]
+            chunks = [chunk.to(self.device) for chunk in speech_features.frames(self.recordings[row], branch, groups)]
+            if (size := sum(chunk.nbytes for chunk in chunks)) <= self._room:
+                self._frames[row], self._room = chunks, self._room - size
+            return chunks
+
+        return read
+
+    def text_tokens(self, branch: TextBranch) -> list[Tokens]:
+        """Return each transcript's token ids under the tokenizer of ``branch``."""
+        check_vocabulary(self.recordings, branch.model)
+        return [tokenize(branch, text) for text in self.texts]
+
+    def text_states(self, branch: TextBranch, layer: int) -> Iterator[Tokens]:
+        """Yield each transcript's token states after ``layer`` layers of the encoder of ``branch``."""
+        check_vocabulary(self.recordings, branch.model)
+        return map(text_features.read, text_features.states(self.texts, branch, layer, self.device))

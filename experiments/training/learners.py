@@ -1,0 +1,16 @@
+"""The learners, by the kind that a member's settings name."""
+
+from experiments.features.store import Features
+from experiments.training.gradient import GradientLearner
+from experiments.training.learner import Learner
+from experiments.training.runtime import Runtime
+from search_spaces.genotype import Member
+
+
+def learner_of(member: Member, features: Features, runtime: Runtime) -> Learner:
+    """Return the learner of ``member``, not yet fitted, for the recordings of ``features`` in ``runtime``."""
+    if member.learner.kind == "gradient":
+        return GradientLearner(member, features, runtime)
+    from experiments.training.linear import LinearLearner  # scikit-learn is slow to import
+
+    return LinearLearner(member, features, runtime)
