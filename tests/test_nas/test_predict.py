@@ -156,8 +156,9 @@ def test_the_python_interface_goes_from_a_corpus_to_a_prediction(tiny_manifest, 
     corpus = api.load_corpus(tiny_manifest, {"data.exclude": "004"})
     assert len(corpus.table()) == 23 and "text" not in corpus.table()
     found = api.search(corpus, "fusion", trials=2, epochs=2, settings={"modalities": "text", "text.model": tiny_text})
-    assert len(found.trials) == 2 and found.genotype.provenance.data_options == {"exclude": "004"}
+    assert len(found.trials) == 2 and "004" not in (found.folder / "splits.json").read_text()
     run = api.retrain(found, corpus, seeds=1)
+    assert "004" not in (run.folder / "splits.json").read_text()
     table = api.load_model(run).predict(tiny_manifest).set_index("id")
     np.testing.assert_allclose(table["probability"][run.predictions["id"]], run.predictions["probability"], atol=1e-5)
     assert 0 <= run.metrics["test"]["auc"]["mean"] <= 1
