@@ -113,8 +113,8 @@ def _header_block(lines: list[Line]) -> int:
     count, inside = 0, False
     for at, line in enumerate(lines):
         inside &= not line.gap
-        identified = line.speaker and role(line.speaker) and re.fullmatch(r"\S*\d\S*", line.text)
-        identified = identified and (_DATE_OR_ID.search(line.text) or at == 0 and _is_set_apart(lines))
+        numbered = line.speaker and role(line.speaker) and re.fullmatch(r"\S*\d\S*", line.text)
+        identified = numbered and (_DATE_OR_ID.search(line.text) or at == 0 and _is_set_apart(lines))
         if _is_field(line) or _is_header_line(line, True) or identified:
             count, inside = at + 1, True
         elif line.speaker is None or not _is_value(line, lines[at + 1 :]):

@@ -89,7 +89,7 @@ def _without_cues(lines: list[Line]) -> list[Line]:
     timing = [bool(re.fullmatch(rf"\s*{TIME}\s*(?:-+>|,)\s*{TIME}(?:\s+\w+:\S+)*\s*", line.text)) for line in lines]
     if not any(timing):
         return lines
-    vtt, kept, skipping = lines[0].text.startswith("WEBVTT"), [], False
+    vtt, kept, skipping = lines[0].text.startswith("WEBVTT"), list[Line](), False
     for line, timed, before_timing in zip(lines, timing, [*timing[1:], False], strict=True):
         if line.gap or line is lines[0] or timed:
             skipping = vtt and bool(re.match(r"(?:WEBVTT|NOTE|STYLE|REGION)\b", line.text))
