@@ -153,6 +153,13 @@ def test_auto_never_chooses_mps(monkeypatch):
     assert choose_runtime("auto").device == CPU.device
 
 
+def test_a_runtime_steers_forward_passes_around_its_devices_faults():
+    maps = torch.randn(2, 4, 8, 8).contiguous(memory_format=torch.channels_last)
+    for runtime, guarded in ((CPU, False), (Runtime(torch.device("mps")), True)):
+        with runtime.autocast():
+            assert nn.AvgPool2d(3, 1, 1)(maps).is_contiguous() == guarded
+
+
 def test_a_batch_is_never_copied_without_blocking(start, models, monkeypatch):
     trainer, to, options = start(models["cells"], CPU), torch.Tensor.to, []
     monkeypatch.setattr(torch.Tensor, "to", lambda *args, **how: options.append(how) or to(*args, **how))
