@@ -72,9 +72,7 @@ class Settings(Spec):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.kind in self.switches:
-            raise ValueError(
-                f"{switch_of(self.kind)} adds the {self.kind} branch to another, and {KIND} is {self.kind}"
-            )
+            raise ValueError(f"{switch_of(self.kind)} adds a branch to the main one, and {KIND} is {self.kind}")
         return self
 
     def branch(self, name: str) -> Any:
@@ -199,8 +197,13 @@ class Settings(Spec):
 
 _TOP = "seed", "task", "modalities", "learner"
 _SECTIONS: dict[str, type[Spec]] = {
-    "fusion": Fusion, "head": Head, "training": Training, "linear": Linear, "search": SearchSettings, "data": DataOptions
-}  # fmt: skip
+    "fusion": Fusion,
+    "head": Head,
+    "training": Training,
+    "linear": Linear,
+    "search": SearchSettings,
+    "data": DataOptions,
+}
 
 
 def speech_kinds() -> list[str]:

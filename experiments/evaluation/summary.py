@@ -15,6 +15,7 @@ from experiments.evaluation.predictions import write_predictions
 from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell
 from experiments.files import write_json
 from experiments.papers.published import PAPERS, published
+from experiments.runs import paths
 
 SHOWN = {
     "binary": ("precision", "recall", "f1", "accuracy", "specificity", "auc"),
@@ -92,7 +93,7 @@ def summarize(
         papers: The papers whose headline figures join the table.
         cautions: Sentences to add to the verdict.
     """
-    write_predictions(folder / "predictions.csv", predictions)
+    write_predictions(folder / paths.PREDICTIONS, predictions)
     scored, ours, metric = predictions[predictions["label"].notna()], score(predictions, task), MAIN[task]
     results = {
         name: {"test": score(frame, task), "versus": paired(predictions, frame, task, metrics=[metric])}
@@ -110,7 +111,7 @@ def summarize(
         verdict.append(f"This test set has been scored {times_scored} times. The best of several scores is too high.")
     verdict += cautions
     write_json(
-        folder / "metrics.json",
+        folder / paths.METRICS,
         {
             "task": task,
             "corpus": sample.name,
@@ -131,6 +132,6 @@ def summarize(
     table = scores_table(f"Comparison ({source(sample)})", task, {"This model": ours, **rows}, source(sample))
     if task == "binary":
         _add_published(table, sample, papers)
-    table.write(folder / "comparison")
-    write_json(folder / "comparison.json", [asdict(table)])
+    table.write((folder / paths.COMPARISON).with_suffix(""))
+    write_json(folder / paths.COMPARISON, [asdict(table)])
     return "\n".join([table.markdown(), *verdict] if ours else verdict)

@@ -64,6 +64,6 @@ def run(path: Path, to: str, base: Path | None, out: Path | None) -> str:
     else:
         result = json.dumps(_genotype(cells, origin, base).model_dump(mode="json"), indent=2)
     if out:
-        write_text(out, f"{result}\n")
+        write_text(out, f"{result}\n", public=True)
         say(f"Wrote {out}")
     return result

@@ -18,7 +18,14 @@ def _state(index: int) -> str:
 def alphas_figure(
     alphas: np.ndarray, best_epoch: int | None, note: str, operations: Sequence[str] = DARTS_OPERATIONS
 ) -> Figure:
-    """``alphas`` are softmaxed, [epochs + 1, 2, edges, operations], from before the first epoch."""
+    """Draw how the weight of each operation on each edge changed during a search.
+
+    Args:
+        alphas: The weights [epochs + 1, 2, edges, operations], starting before the first epoch.
+        best_epoch: The epoch from which the cells were derived, if it is known.
+        note: The line beneath the figure, which says where its data came from.
+        operations: The names of the operations.
+    """
     epoch = len(alphas) - 1 if best_epoch is None else min(best_epoch, len(alphas) - 1)
     uniform = 1 / len(operations)
     legend = f"The dashed line is uniform, {uniform:.3f}. The dotted line is epoch {epoch}, which the grids show."

@@ -64,6 +64,7 @@ def _grid(rows: list[dict[str, Cell]], note: str) -> Figure:
 
 
 def cell_figures(cells: Cells, note: str) -> dict[str, Figure]:
+    """Draw the normal and the reduction cell of ``cells``, each with ``note`` beneath it."""
     return {
         "normal_cell": _grid([{"Normal cell": cells.normal}], note),
         "reduce_cell": _grid([{"Reduction cell": cells.reduce}], note),
@@ -71,7 +72,14 @@ def cell_figures(cells: Cells, note: str) -> dict[str, Figure]:
 
 
 def first_and_best(first: Cells, best: Cells, best_epoch: int, note: str) -> Figure:
-    """The four panels of DARTS-BERT's Fig. 2."""
+    """Draw the four panels of DARTS-BERT's Fig. 2.
+
+    Args:
+        first: The cells derived after the first epoch.
+        best: The cells derived at the best epoch.
+        best_epoch: The number of that epoch.
+        note: The line beneath the figure, which says where its data came from.
+    """
     when = f"best epoch ({best_epoch})"
     normal: dict[str, Cell] = {"(a) Normal cell, first epoch": first.normal, f"(b) Normal cell, {when}": best.normal}
     reduce: dict[str, Cell] = {

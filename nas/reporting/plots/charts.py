@@ -21,7 +21,16 @@ OFFSETS = [(x * reach, y * reach) for reach in (1, 2) for x, y in ((1, 1), (-1, 
 def plot_series(
     stem: Path, title: str, xlabel: str, ylabel: str, series: Mapping[str, Mapping[float, float]], note: str
 ) -> list[Path]:
-    """A line for each series of x to y."""
+    """Write a chart with a line for each series, and return its files.
+
+    Args:
+        stem: The path of the files, without a suffix.
+        title: The title of the chart.
+        xlabel: The name of the horizontal axis.
+        ylabel: The name of the vertical axis.
+        series: For each line, by its name, the y at each x.
+        note: The line beneath the figure, which says where its data came from.
+    """
     figure = chart(6.2, 3.6, title, note)
     axes = figure.subplots()
     lines = [
@@ -63,7 +72,16 @@ def _place(label: Text, offset: tuple[int, int]) -> Bbox:
 def plot_scatter(
     stem: Path, title: str, xlabel: str, ylabel: str, points: Mapping[str, tuple[float, float]], note: str
 ) -> list[Path]:
-    """Named points, with Pearson's r and its p-value. Points that coincide share a label."""
+    """Write a scatter plot with Pearson's r and its p-value, and return its files.
+
+    Args:
+        stem: The path of the files, without a suffix.
+        title: The title of the chart.
+        xlabel: The name of the horizontal axis.
+        ylabel: The name of the vertical axis.
+        points: The x and y of each point, by its name. Points that coincide share a label.
+        note: The line beneath the figure, which says where its data came from.
+    """
     finite = {name: point for name, point in points.items() if np.isfinite(np.array(point, float)).all()}
     x, y = np.array(list(finite.values()), float).reshape(-1, 2).T
     figure = chart(5, 4.4, title, note)
@@ -87,7 +105,15 @@ def plot_scatter(
 def plot_bars(
     stem: Path, title: str, ylabel: str, bars: Mapping[str, tuple[float, float, float]], note: str
 ) -> list[Path]:
-    """A bar for each (mean, low, high). An end that is None or NaN leaves the bar without an interval."""
+    """Write a bar chart with intervals, and return its files.
+
+    Args:
+        stem: The path of the files, without a suffix.
+        title: The title of the chart.
+        ylabel: The name of the vertical axis.
+        bars: The mean, low and high of each bar, by its name. An end that is None or NaN leaves out the interval.
+        note: The line beneath the figure, which says where its data came from.
+    """
     mean, low, high = np.array(list(bars.values()), float).reshape(-1, 3).T
     figure = chart(max(4, 1 + len(bars)), 3.8, title, note)
     axes = figure.subplots()

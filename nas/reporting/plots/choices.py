@@ -10,7 +10,10 @@ from nas.reporting.plots.style import BLUE, GREY, chart, styled
 
 @styled()
 def choices_figure(found: Mapping[str, Any], note: str) -> Figure | None:
-    """``found`` is a genotype's ``provenance.search``."""
+    """Draw the weights of a supernet's choices other than cells, if it had any, with ``note`` beneath them.
+
+    They are read from ``found``, which is a genotype's ``provenance.search``.
+    """
     choices = {key: one["weights"] for key, one in found.get("diagnostics", {}).items() if "weights" in one}
     if not choices:
         return None

@@ -12,7 +12,7 @@ LOSSES = {"train_loss": ("Training", BLUE, "--"), "valid_loss": ("Validation", R
 
 @styled()
 def curves_figure(path: Path, title: str, note: str) -> Figure:
-    """Draw a history.csv, with a line for each seed and fold."""
+    """Draw the history.csv at ``path``, with a line for each seed and fold, under ``title`` and above ``note``."""
     history = read_log(path, ["epoch"], list(LOSSES))
     keys = [key for key in ("member", "seed", "fold") if key in history]
     runs = [run for _, run in history.groupby(keys, dropna=False)] if keys else [history]

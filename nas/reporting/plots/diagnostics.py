@@ -90,7 +90,10 @@ def _confusion(rows: pd.DataFrame, task: str, note: str) -> Figure | None:
 
 @styled()
 def diagnostic_figures(rows: pd.DataFrame, task: str, note: str) -> dict[str, Figure]:
-    """Those that the task has, and for which the labelled ``rows`` hold enough speakers."""
+    """Draw those of the ROC curve, calibration and confusion matrix that apply, each with ``note`` beneath it.
+
+    A figure applies if the ``task`` has it, and if the labelled predictions in ``rows`` hold enough speakers.
+    """
     drawers = {"roc": _roc, "calibration": _calibration, "confusion": _confusion}
     figures = {name: drawers[name](rows, task, note) for name in (["calibration"] if task == "mmse" else drawers)}
     return {name: figure for name, figure in figures.items() if figure is not None}

@@ -30,10 +30,11 @@ def _judged(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def importances(trials: pd.DataFrame) -> dict[str, float]:
-    """Epsilon squared on ranks for each setting that varied, largest first; NaN where no value was tried twice.
+    """Return how much each setting that varied among ``trials`` mattered, largest first.
 
-    A setting is judged within the trials to which it applied, as a share of the variance of all trials.
-    Continuous settings are cut into thirds.
+    The measure is epsilon squared on the ranks of the losses, and NaN where no value was tried twice. A setting is
+    judged within the trials to which it applied, as a share of the variance of all trials. Continuous settings are
+    cut into thirds.
     """
     trials = _judged(trials)
     ranks = trials["valid_loss"].where(trials["state"] == "COMPLETE", np.inf).rank()
@@ -53,6 +54,7 @@ def importances(trials: pd.DataFrame) -> dict[str, float]:
 
 
 def choice_label(value: str) -> str:
+    """Return a setting's ``value`` as a figure shows it: a rounded number, or a name without its folders."""
     try:
         return f"{float(value):.4g}"
     except ValueError:
@@ -89,7 +91,7 @@ def _loss_by_choice(axes: Axes, trials: pd.DataFrame, name: str) -> None:
 
 @styled()
 def importance_figure(trials: pd.DataFrame, note: str) -> Figure | None:
-    """None when no setting took two values, as in a search of one trial."""
+    """Draw which settings mattered among ``trials``, above ``note``. Return None if no setting took two values."""
     shares, trials = importances(trials), _judged(trials)
     if not shares:
         return None

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from experiments.runs import paths
 from experiments.runs.saved import SYNTHETIC, SavedRun, open_run
 from experiments.runs.search_files import SearchFiles, read_search
 from nas.reporting.plots.alphas import alphas_figure
@@ -57,15 +58,16 @@ def _from_demo(genotype: Genotype) -> bool:
 
 
 def run_figures(run: SavedRun) -> dict[str, Figure]:
+    """Return every figure that the files of ``run`` allow, by its name."""
     figures = _genotype_figures(run.genotype, run.source) if run.genotype else {}
-    history, title = run.folder / "history.csv", "Retraining"
+    history, title = run.folder / paths.HISTORY, "Retraining"
     if run.genotype and (choices := choices_figure(run.genotype.provenance.search, _search_note(run))):
         figures["choices"] = choices
     if search := read_search(run):
         figures |= _search_figures(search, _search_note(run))
         if not run.scored and search.winner_folder:
-            history, title = search.winner_folder / "history.csv", f"The chosen trial ({search.winner})"
-            if (derived := history.with_name("derived.csv")).exists():
+            history, title = search.winner_folder / paths.HISTORY, f"The chosen trial ({search.winner})"
+            if (derived := history.with_name(paths.DERIVED_HISTORY)).exists():
                 figures["derived"] = curves_figure(derived, f"{title}: its derived network", run.source)
                 title += ": its supernet"
     if history.exists():
@@ -76,10 +78,10 @@ def run_figures(run: SavedRun) -> dict[str, Figure]:
 
 
 def plot_run(folder: Path, out: Path | None = None) -> list[Path]:
-    """Draw all that the run's files allow, as PNG and SVG, into ``out`` or else the run folder."""
+    """Draw all that the run in ``folder`` allows, as PNG and SVG, into ``out`` or else that folder."""
     return save(run_figures(open_run(folder)), out or folder)
 
 
 def plot_genotype(genotype: Genotype, out: Path) -> list[Path]:
-    """Draw the model, and its cells if it has any, as PNG and SVG into the folder ``out``."""
+    """Draw the members of ``genotype``, and any cells, as PNG and SVG into the folder ``out``."""
     return save(_genotype_figures(genotype, f"searched on the {SYNTHETIC}" if _from_demo(genotype) else ""), out)

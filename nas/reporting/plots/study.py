@@ -14,6 +14,7 @@ PRUNED: dict[str, Any] = {"marker": "x", "color": GREY, "ls": ""}
 
 @styled()
 def study_figure(trials: pd.DataFrame, winner: int | None, note: str) -> Figure:
+    """Draw the validation loss of each of the ``trials``, with the ``winner`` marked and ``note`` beneath."""
     done, pruned = completed(trials), trials[trials["state"] == "PRUNED"]
     if len(pruned):
         note += ". A pruned trial is shown at its loss when it was stopped, or on the top edge if it has none."
