@@ -280,7 +280,7 @@ def test_bad_data_is_refused_before_anything_is_written(cells, tiny_manifest, tm
 )
 def test_help_and_refusals_load_no_heavy_library(words):
     heavy = {"torch", "pandas", "numpy"}
-    script = f"import sys, nas.cli\ntry: nas.cli.main({words})\nfinally: print({heavy} & set(sys.modules))"
+    script = f"import sys, nas.cli.app as cli\ntry: cli.main({words})\nfinally: print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT).stdout.endswith(
         "set()\n"
     )
