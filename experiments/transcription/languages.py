@@ -14,9 +14,10 @@ from experiments.transcription.recognisers import Whisper
 
 MOST_CHUNKS = 3  # That are heard of each recording.
 CLEAR = 0.97  # A chunk whose language has this probability settles its recording's.
-RULED_OUT = 0.005  # Whisper gave strongly accented English a probability of 0.03 or more of being English.
+RULED_OUT = 0.005  # Below this probability, a recording is not in a language.
+PLAUSIBLE = 0.02  # Whisper gives even strongly accented English a higher probability of being English.
 DOUBTED = 0.15  # Below this probability, a language is put to the test of writing it.
-LEAST_FIT = -1.0  # Whisper's authors take a lower mean log-probability of the tokens for a failed transcription.
+LEAST_FIT = -0.8  # A token's mean log-probability. Accented English, written in the mother tongue, stays under -0.9.
 
 
 class Evidence(NamedTuple):
@@ -60,7 +61,7 @@ def common_language(whisper: Whisper, sample: Sequence[Evidence]) -> str:
     mean = {code: np.mean([np.log(one.probabilities[code] + 1e-9) for one in sample]) for code in whisper.known}
     best = max(mean, key=mean.__getitem__)
     # Whisper names the mother tongue of those who speak English with a strong accent, but then cannot write it.
-    accented = best != "en" and mean["en"] > np.log(4 * RULED_OUT)
+    accented = best != "en" and mean["en"] > np.log(PLAUSIBLE)
     return "en" if accented and not any(other_language(whisper, one, "en") for one in sample) else best
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("no_plots")
 ENGLISH, ACCENTED, CHINESE, MUFFLED_CHINESE = 1, 2, 3, 4
 HEARD = {
     ENGLISH: ((0.99, 0.01), (-0.3, -2)),
-    ACCENTED: ((0.07, 0.93), (-1.6, -1.2)),
+    ACCENTED: ((0.07, 0.93), (-1.2, -0.95)),
     CHINESE: ((0.002, 0.998), (-0.8, -0.3)),
     MUFFLED_CHINESE: ((0.1, 0.9), (-2, -0.7)),
 }
@@ -111,9 +111,9 @@ def test_a_folder_of_the_last_release_resumes_and_says_which_transcripts_are_its
 
 @pytest.fixture
 def train(command, tiny_manifest, tiny_text):
-    def train(changes):
+    def train(changes, data=tiny_manifest):
         settings = Settings().changed({"text.model": tiny_text, "training.epochs": 1, "training.seeds": 1} | changes)
-        origin = Provenance(data=str(tiny_manifest))
+        origin = Provenance(data=str(data))
         genotype = Genotype(format=1, architecture=settings.architecture, training=settings.training, provenance=origin)
         Path("genotype.json").write_text(genotype.model_dump_json())
         command("retrain", "genotype.json", "--out", "run")
@@ -121,14 +121,15 @@ def train(command, tiny_manifest, tiny_text):
     return train
 
 
-def test_predict_writes_the_stored_language_and_otherwise_detects_one(transcribe, train, command):
+def test_predict_writes_the_stored_language_and_otherwise_detects_one(transcribe, train, command, tiny_manifest):
     transcribe([ACCENTED, CHINESE, ENGLISH], status=2)
     train({"modalities": "text"})
     assert "English (en), as detected" in command("predict", "run", "r0.wav").err
     assert "more than one language" in command("predict", "run", "m.csv", status=2).err
-    inputs = json.loads(Path("run/inputs.json").read_text())
-    Path("run/inputs.json").write_text(json.dumps(inputs | {"language": "zh"}))
-    assert "Chinese (zh), as in training" in command("predict", "run", "r0.wav").err
+    shutil.rmtree("run")
+    transcribe([CHINESE])
+    train({"modalities": "text"}, Path(shutil.copytree(tiny_manifest.parent, "out/study"), "manifest.csv").resolve())
+    assert "Chinese (zh), as in training" in command("predict", "run", "r2.wav").err
 
 
 def test_predict_ignores_no_option_in_silence(train, command, tiny_manifest, tiny_speech):
