@@ -13,10 +13,11 @@ import torch
 
 from experiments.config.settings import Settings
 from experiments.corpus.recording import Recording
-from experiments.features.batches import Dataset, Source
+from experiments.features.batches import Dataset
 from experiments.training.runtime import CPU
 from nas.oneshot.diagnostics import CELLS
 from nas.oneshot.supernet import Supernet
+from search_spaces.branches.sources import Stacked
 from search_spaces.darts.topology import OPERATIONS
 
 CHANCE = {"conv": 4 / 7, "5x5": 2 / 7}  # the share of the operations with that in their name
@@ -41,7 +42,7 @@ class Planted:
 
     def dataset(self, architecture):
         summary = torch.tensor([[DENSITY] * 3] * 2).expand(ROWS, 2, 3)
-        return Dataset(self.recordings, Source(self.images, summary), None, self.labels)
+        return Dataset(self.recordings, {"cells": Stacked(self.images, summary)}, self.labels)
 
 
 def shares(changes, seed, shuffled=False):
