@@ -33,12 +33,14 @@ class Genotype(Spec):
     """A whole model, whose output is the weighted mean of its members'. A paper's model is a list of one."""
 
     format: Literal[2] = FORMAT
-    members: tuple[Member, ...] = Field(min_length=1, max_length=MOST_MEMBERS)
+    members: tuple[Member, ...] = Field(max_length=MOST_MEMBERS)
     training: Protocol = Protocol()
     provenance: Provenance = Provenance()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not self.members:  # as a limit of the field, this would be reported beside any fault in an only member
+            raise ValueError("a genotype needs a member")
         if len({member.architecture.task for member in self.members}) > 1:
             raise ValueError("every member must have the same task")
         if any("cells" in m.architecture.branches and not m.architecture.cells for m in self.members):
@@ -60,7 +62,9 @@ def parse_genotype(values: Any, source: object) -> Genotype:
     """Return the genotype that the JSON ``values`` describe, in any released format. Errors name ``source``."""
     version = values.get("format") if isinstance(values, dict) else None
     if type(version) is not int:
-        raise InputError(f"{source}: not a genotype: it has no format number")
+        strange = sorted(values.keys() - {"architecture", *Genotype.model_fields}) if isinstance(values, dict) else []
+        faults = ["it has no format number", *(f"{key}: unknown key" for key in strange[:3])]
+        raise InputError(f"{source}: not a genotype: {'; '.join(faults)}")
     if version > FORMAT:
         raise InputError(f"{source}: genotype format {version} needs a newer dementia-nas")
     return validated(Genotype, from_format_1(values, source) if version == 1 else values, source)

@@ -6,7 +6,12 @@ the same whatever the defaults become.
 
 from typing import Any
 
+from search_spaces.architecture import Architecture
+from search_spaces.branches import BRANCHES
+from search_spaces.branches.base import Branch
 from search_spaces.errors import InputError
+from search_spaces.learners import Gradient, Protocol
+from search_spaces.spec import validated
 
 _IMAGE = {"bands": 224, "hop": 1024, "n_fft": 2048, "size": 224, "window": 0}
 _ENCODER = {"projection": 64, "tuned_layers": 0, "standardize": True}
@@ -31,29 +36,52 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "seeds": 5,
     },
 }  # fmt: skip
+KINDS = {"speech": ("cells", "ssl", "timm"), "ssl": ("ssl",), "text": ("text",)}  # the branches that each slot held
 
 
 def from_format_1(values: dict[str, Any], source: object) -> dict[str, Any]:
-    """Return the JSON ``values`` of a format 1 genotype as format 2, with one member. Errors name ``source``."""
+    """Return the JSON ``values`` of a format 1 genotype as the fields of format 2, with one member.
 
-    def filled(given: Any, defaults: dict[str, Any], key: str) -> dict[str, Any]:
-        if not isinstance(given, dict):
-            raise InputError(f"{source}: {key}: expected a table of settings")
-        inner = {n: filled(given.get(n, {}), d, f"{key}.{n}") for n, d in defaults.items() if isinstance(d, dict)}
-        return defaults | given | inner
+    Each part is validated here, so that an error names ``source`` and the key as that file spells it.
+    """
+    rest = _table(values, source, "", "members")
+    architecture = _architecture(rest.pop("architecture", None), source)
+    training = DEFAULTS["training"] | _table(rest.pop("training", {}), source, "training", "kind")
+    shared = {name: training.pop(name) for name in ("protocol", "valid_fraction", "folds", "seeds")}
+    learner = validated(Gradient, training, source, "training")
+    protocol = validated(Protocol, shared, source, "training")
+    return rest | {"format": 2, "members": [{"architecture": architecture, "learner": learner}], "training": protocol}
 
-    rest = dict(values)
-    architecture = filled(rest.pop("architecture", None), {"task": "binary", "head": DEFAULTS["head"]}, "architecture")
-    branches = {}
-    for slot in ("speech", "ssl", "text"):
-        if (given := architecture.pop(slot, None)) is not None:
-            name = (given := filled(given, {}, f"architecture.{slot}")).pop("kind", slot)
-            if name not in ("cells", "timm", "ssl", "text") or name in branches:
-                raise InputError(f"{source}: architecture.{slot}.kind: must be cells, ssl or timm")
-            branches[name] = filled(given, DEFAULTS[name], f"architecture.{slot}")
-    if architecture.get("fusion") is not None:
-        architecture["fusion"] = filled(architecture["fusion"], DEFAULTS["fusion"], "architecture.fusion")
-    learner = filled(rest.pop("training", {}), DEFAULTS["training"], "training")
-    protocol = {name: learner.pop(name) for name in ("protocol", "valid_fraction", "folds", "seeds")}
-    member = {"architecture": architecture | {"branches": branches}, "learner": learner | {"kind": "gradient"}}
-    return rest | {"format": 2, "members": [member], "training": protocol}
+
+def _table(given: Any, source: object, key: str, later: str = "") -> dict[str, Any]:
+    """Return a copy of the table at ``key``. It must not hold the key ``later``, which the migration would replace."""
+    if not isinstance(given, dict):
+        raise InputError(f"{source}: {key}: expected a table of settings")
+    if later and later in given:
+        raise InputError(f"{source}: {f'{key}.{later}'.lstrip('.')}: unknown key in format 1")
+    return dict(given)
+
+
+def _architecture(given: Any, source: object) -> Architecture:
+    values, branches = {"task": "binary"} | _table(given, source, "architecture", "branches"), dict[str, Branch]()
+    for slot in KINDS:
+        if (held := values.pop(slot, None)) is not None:
+            branch = _branch(held, source, slot)
+            if slot == "ssl" and not branches.keys() & {"cells", "timm"}:
+                raise InputError(f"{source}: architecture.ssl: it goes only beside a speech branch of cells or timm")
+            branches[branch.name] = branch
+    values["head"] = DEFAULTS["head"] | _table(values.get("head", {}), source, "architecture.head")
+    if values.get("fusion") is not None:
+        values["fusion"] = DEFAULTS["fusion"] | _table(values["fusion"], source, "architecture.fusion")
+    elif "text" in branches and len(branches) > 1:
+        raise InputError(f"{source}: architecture.fusion: a model that reads both speech and text needs one")
+    return validated(Architecture, values | {"branches": branches}, source, "architecture")
+
+
+def _branch(given: Any, source: object, slot: str) -> Branch:
+    values = _table(given, source, key := f"architecture.{slot}")
+    if (name := values.pop("kind", slot)) not in KINDS[slot]:
+        raise InputError(f"{source}: {key}.kind: must be {' or '.join(KINDS[slot])}")
+    if "image" in DEFAULTS[name]:
+        values["image"] = _IMAGE | _table(values.get("image", {}), source, f"{key}.image")
+    return validated(BRANCHES[name], DEFAULTS[name] | values, source, key)

@@ -45,6 +45,10 @@ class Model(nn.Module):
         fusion, head, sequences = architecture.fusion, architecture.head, architecture.reads_sequences
         self.branches: dict[str, BranchModule[Any]] = {}
         for section, branch in architecture.sections.items():
+            if hasattr(self, section):
+                raise InputError(
+                    f"a plug-in's branch cannot be called '{section}', which names a part of every network"
+                )
             self.branches[branch.name] = branch.build(sequences)
             self.add_module(section, self.branches[branch.name])
         self._joined = [names for modality in MODALITIES if (names := list(architecture.of(modality)))]
@@ -63,7 +67,7 @@ class Model(nn.Module):
         hidden = [nn.Linear(width, head.width), nn.ReLU()] if head.width else []
         last = nn.Linear(head.width or width, outputs)
         self.head = nn.Sequential(*hidden, nn.Dropout(head.dropout), last)
-        if not (hidden or fusion or any(branch.projection for branch in architecture.branches.values())):
+        if not (hidden or fusion or architecture.branches[self._joined[0][0]].projection):
             # A linear probe: on a hundred rows, the noise of a random start would never be trained away.
             nn.init.zeros_(last.weight)
         self.speech_head, self.speech_weight = None, head.speech_weight

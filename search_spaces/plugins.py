@@ -21,33 +21,10 @@ REGISTRATIONS: list[Callable[[], None]] = []  # which each worker repeats
 
 # A branch's name is a section of the settings and a part of the network, so it cannot be one of theirs.
 _TAKEN = [
-    "speech",
-    "seed",
-    "task",
-    "modalities",
-    "learner",
-    "fusion",
-    "head",
-    "training",
-    "linear",
-    "search",
-    "data",
-    "space",
-    "architecture",
-]
-_TAKEN += [
-    "mine",
-    "mine_weight",
-    "score",
-    "speech_head",
-    "speech_weight",
-    "branches",
-    "streams",
-    "decide",
-    "predict",
-    "choices",
-    "alphas",
-]
+    "speech", "seed", "task", "modalities", "learner", "fusion", "head", "training", "linear", "search", "data",
+    "space", "architecture", "mine", "mine_weight", "score", "speech_head", "speech_weight", "branches", "streams",
+    "decide", "predict", "choices", "alphas",
+]  # fmt: skip
 
 
 def add_branch(branch: type[Branch]) -> None:

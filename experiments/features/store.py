@@ -111,12 +111,15 @@ class Features:
 
         return read
 
+    def _check_vocabulary(self, model: str) -> None:
+        self.keep(("vocabulary", model), lambda: check_vocabulary(self.recordings, model))
+
     def text_tokens(self, branch: TextBranch) -> list[Tokens]:
         """Return each transcript's token ids under the tokenizer of ``branch``."""
-        check_vocabulary(self.recordings, branch.model)
+        self._check_vocabulary(branch.model)
         return [tokenize(branch, text) for text in self.texts]
 
     def text_states(self, branch: TextBranch, layer: int) -> Iterator[Tokens]:
         """Yield each transcript's token states after ``layer`` layers of the encoder of ``branch``."""
-        check_vocabulary(self.recordings, branch.model)
+        self._check_vocabulary(branch.model)
         return map(text_features.read, text_features.states(self.texts, branch, layer, self.device))

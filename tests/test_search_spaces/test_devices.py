@@ -3,7 +3,6 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from search_spaces.encoders.ssl import SslBranch
 from torch import nn
 from torch.nn import functional as F
 
@@ -98,9 +97,9 @@ def tuned(request, tmp_path, tiny_speech, monkeypatch):
     monkeypatch.setattr(text, "CHECKPOINT_TOKENS", 0)
     if request.param == "speech":
         spec = SslBranch(model=tiny_speech, tuned_layers="all")
-        return SslBranch(spec, False).train(), [[torch.randn(4000)], [torch.randn(3000)]]
+        return spec.build(False).train(), [[torch.randn(4000)], [torch.randn(3000)]]
     spec = TextBranch(model=tiny.text_model(tmp_path, request.param), tuned_layers="all")
-    return text.TextBranch(spec, False).train(), [text.tokenize(spec, words) for words in ("the boy", "uh a cookie .")]
+    return spec.build(False).train(), [text.tokenize(spec, words) for words in ("the boy", "uh a cookie .")]
 
 
 def test_gradients_on_mps_do_not_need_the_random_state_to_be_restored(tuned, monkeypatch):

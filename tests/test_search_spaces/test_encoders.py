@@ -4,19 +4,19 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from search_spaces.encoders.ssl import FastAttention
 
 from fusion.pooling import AttentiveStatistics
+from search_spaces.branches.ssl.module import FastAttention
 from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained, text
-from search_spaces.encoders.speech_stack import SpeechStack
-from search_spaces.encoders.text import TextBranch, tokenize
+from search_spaces.encoders.families import family_of
+from search_spaces.encoders.text import tokenize
 from search_spaces.errors import ModelUnavailable
 from tests import tiny
 
 
 def assert_states_are_transformers(name, samples, tolerance):
-    stack, model = SpeechStack(name).eval(), transformers.AutoModel.from_pretrained(name).eval()
+    stack, model = family_of(name).stack().eval(), transformers.AutoModel.from_pretrained(name).eval()
     scaled = transformers.AutoFeatureExtractor.from_pretrained(name)(
         samples.numpy(), sampling_rate=16000, return_tensors="pt"
     )
@@ -24,7 +24,7 @@ def assert_states_are_transformers(name, samples, tolerance):
         output, ours = model(scaled.input_values, output_hidden_states=True), stack(samples)
         for mine, theirs in zip(ours, [*output.hidden_states[:-1], output.last_hidden_state], strict=True):
             assert (mine - theirs[0]).norm() < tolerance * theirs.norm()
-        torch.testing.assert_close(SpeechStack(name, first=2).eval()(ours[2])[-1], ours[-1])
+        torch.testing.assert_close(family_of(name).stack(first=2).eval()(ours[2])[-1], ours[-1])
 
 
 @pytest.mark.parametrize("family", ["Hubert", "Wav2Vec2", "WavLM"])
@@ -40,7 +40,7 @@ def test_a_real_checkpoint_gives_transformers_states():
 
 @pytest.mark.parametrize("length", [1, 399, 400, 2000])
 def test_short_or_silent_audio_gives_every_state_in_training(tiny_speech, length):
-    states = SpeechStack(tiny_speech).train()(torch.zeros(length))
+    states = family_of(tiny_speech).stack().train()(torch.zeros(length))
     assert len(states) == 4
     assert all(state.isfinite().all() and len(state) >= 1 for state in states)
 
@@ -54,7 +54,7 @@ def test_tuned_text_gives_the_padded_models_output_and_gradients(
     monkeypatch.setattr(text, "CHECKPOINT_TOKENS", checkpoint_tokens)
     spec = TextBranch(model=tiny.text_model(tmp_path, family), tuned_layers="all", pooling=pooling, projection=0)
     texts = ["the boy takes a cookie .", "uh", "water sink " * 9, ""]
-    branch, model = TextBranch(spec, False).eval(), transformers.AutoModel.from_pretrained(spec.model).eval()
+    branch, model = spec.build(False).eval(), transformers.AutoModel.from_pretrained(spec.model).eval()
     padded = transformers.AutoTokenizer.from_pretrained(spec.model)(texts, padding=True, return_tensors="pt")
     states, mask = (
         model(padded.input_ids, attention_mask=padded.attention_mask).last_hidden_state,
@@ -88,9 +88,9 @@ def test_a_checkpoint_without_some_weights_is_refused_and_not_filled_with_noise(
 
 def test_a_model_of_the_wrong_kind_is_refused(tiny_text, tiny_speech):
     with pytest.raises(ModelUnavailable, match="(?s)bert model.*--speech-model"):
-        SpeechStack(tiny_text)
+        family_of(tiny_text).stack()
     with pytest.raises(ModelUnavailable, match="(?s)hubert model.*--text-model"):
-        TextBranch(TextBranch(model=tiny_speech), False)
+        TextBranch(model=tiny_speech).build(False)
 
 
 @pytest.mark.parametrize(("width", "hidden", "scale"), [(16, 8, 1), (48, 32, 1), (768, 32, 30)])

@@ -13,7 +13,7 @@ import transformers
 from safetensors.torch import load_file
 
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.speech_stack import SpeechStack
+from search_spaces.encoders.families import family_of
 from search_spaces.encoders.text import tokenizer_of
 from search_spaces.errors import ModelUnavailable
 
@@ -82,9 +82,9 @@ def test_weights_without_a_preprocessor_are_completed(hub, tiny_speech):
     hub.holds(tiny_speech, "config.json", "model.safetensors")
     hub.online = False
     with pytest.raises(ModelUnavailable, match="lacks its preprocessor"):
-        SpeechStack(NAME)
+        family_of(NAME).stack()
     hub.online = True
-    assert SpeechStack(NAME).normalizes is False
+    assert family_of(NAME).stack().normalizes is False
 
 
 def test_a_recogniser_without_its_tokenizer_still_encodes_offline(hub, ctc):
@@ -118,7 +118,7 @@ def test_a_folder_with_a_whole_processor_says_whether_to_normalise(ctc, tmp_path
     extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=normalizes)
     transformers.Wav2Vec2Processor(extractor, transformers.AutoTokenizer.from_pretrained(ctc)).save_pretrained(tmp_path)
     assert not (tmp_path / "preprocessor_config.json").exists()
-    assert SpeechStack(str(tmp_path)).normalizes is normalizes
+    assert family_of(str(tmp_path)).stack().normalizes is normalizes
     assert tmp_path / "processor_config.json" in pretrained.model_files(tmp_path)
 
 

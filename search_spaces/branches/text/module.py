@@ -9,7 +9,7 @@ from fusion.operators import Stream
 from search_spaces.branches.modules import BranchModule, Standardize
 from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.text import OPTION, Tokens, pool_windows, tuned_stack
+from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_windows, tuned_stack
 
 
 class TextModule(BranchModule[Tensor | Sequence[Tokens]]):
@@ -19,6 +19,7 @@ class TextModule(BranchModule[Tensor | Sequence[Tokens]]):
     """
 
     def __init__(self, branch: TextBranch, sequences: bool) -> None:
+        cached_layers(branch)  # which refuses a model that is not a text encoder
         width = pretrained.config(branch.model, OPTION).hidden_size
         super().__init__(width, width, branch.projection)
         self.branch, self.sequences, self.standardize = branch, sequences, Standardize(width)

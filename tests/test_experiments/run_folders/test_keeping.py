@@ -18,7 +18,7 @@ def mode(path):
 
 def edit(path):
     genotype = json.loads(Path(path).read_text())
-    genotype["training"]["epochs"] = 77
+    genotype["members"][0]["learner"]["epochs"] = 77
     Path(path).write_text(text := json.dumps(genotype, indent=2) + "\n")
     return text
 

@@ -8,7 +8,6 @@ from experiments.config.data import DataOptions
 from experiments.config.presets import PRESETS
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
-from experiments.features import speech_features
 from experiments.features.store import Features
 from experiments.training import trainer as training
 from experiments.training.runtime import CPU, Runtime
@@ -16,7 +15,8 @@ from experiments.training.trainer import Trainer, rate_factor
 from fusion.operators import OPERATORS
 from nas.oneshot.strategies import FirstOrder, SecondOrder
 from search_spaces.darts.derivation import DARTS_V2
-from search_spaces.genotype import Training
+from search_spaces.encoders import speech_stack
+from search_spaces.learners import Gradient
 from tests import tiny
 
 TRAIN, VALID = np.arange(12), np.arange(12, 18)
@@ -84,7 +84,7 @@ def test_cached_and_uncached_speech_agree_whatever_the_batch(start, ssl, pooling
                 "speech.standardize": False,
             }
         )
-        return trainer.model.eval().speech.pooled(trainer.data.batch(rows).speech)[0]
+        return trainer.model.eval().speech.pooled(trainer.data.batch(rows).inputs["ssl"])[0]
 
     uncached = pooled("all", TRAIN[:4])
     for tuned in (0, 1):
@@ -108,7 +108,7 @@ def test_cached_and_uncached_text_agree_and_only_the_top_is_tuned(start, recordi
             },
             long,
         )
-        found.append(trainer.model.eval().text(trainer.data.batch(TRAIN).text).vector)
+        found.append(trainer.model.eval().text(trainer.data.batch(TRAIN).inputs["text"]).vector)
         sizes.append(sum(weight.numel() for weight in trainer.weights))
     torch.testing.assert_close(found[:2], [found[2]] * 2)
     assert sizes[0] < sizes[1] < sizes[2]
@@ -117,7 +117,7 @@ def test_cached_and_uncached_text_agree_and_only_the_top_is_tuned(start, recordi
 def test_each_recording_is_encoded_once(start, ssl, monkeypatch, capsys):
     start({**ssl, "speech.chunk_seconds": 0.7})
     assert "GB of disk" in capsys.readouterr().err
-    monkeypatch.setattr(speech_features, "SpeechStack", None)
+    monkeypatch.setattr(speech_stack, "SpeechStack", None)
     start({**ssl, "speech.chunk_seconds": 0.7, "speech.pooling": "attentive", "speech.last_layers": 2}).fit(VALID)
 
 
@@ -131,9 +131,9 @@ def test_standardisation_is_fitted_to_the_training_rows_alone(start, ssl, record
 
 def test_augmenting_changes_the_batch_and_never_the_dataset(start):
     data = start(CELLS).data
-    before = data.batch(TRAIN).speech.clone()
-    assert not any(map(torch.equal, data.batch(TRAIN, Training(augment=True)).speech, before))
-    assert torch.equal(data.batch(TRAIN).speech, before)
+    before = data.batch(TRAIN).inputs["cells"].clone()
+    assert not any(map(torch.equal, data.batch(TRAIN, Gradient(augment=True)).inputs["cells"], before))
+    assert torch.equal(data.batch(TRAIN).inputs["cells"], before)
 
 
 def test_the_model_ends_at_its_best_epoch_and_stops_on_patience(start):
@@ -192,14 +192,15 @@ def test_the_second_order_gradient_is_that_of_the_unrolled_loss(start, monkeypat
     monkeypatch.setattr(SecondOrder, "RADIUS", 1e-7)
     trainer = start({**CELLS, "modalities": "speech", "speech.depth": 1, "speech.channels": 4, "training.rate": 0.3})
     model = trainer.model.double()
-    train, valid = (b._replace(speech=b.speech.double()) for b in map(trainer.data.batch, (TRAIN, VALID)))
+    batches = map(trainer.data.batch, (TRAIN, VALID))
+    train, valid = (batch._replace(inputs={"cells": batch.inputs["cells"].double()}) for batch in batches)
     ours = alpha_hook(trainer, SecondOrder).gradient(train, valid)[0]
     first_order = alpha_hook(trainer).gradient(train, valid)[0]
     weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
     model.alphas[0].requires_grad_()
     gradients = torch.autograd.grad(trainer.loss(train), list(weights.values()), create_graph=True)
     unrolled = {name: weight - 0.3 * g for (name, weight), g in zip(weights.items(), gradients, strict=True)}
-    logits = torch.func.functional_call(model, unrolled, (valid.speech, None)).logits
+    logits = torch.func.functional_call(model, unrolled, (valid.inputs,)).logits
     (exact,) = torch.autograd.grad(model.task_loss(logits, valid.targets), model.alphas[0])
     assert (ours - exact).norm() < 1e-3 * exact.norm() < 0.01 * (first_order - exact).norm()
 
@@ -253,7 +254,7 @@ def test_the_mean_is_of_the_settled_epochs_has_its_own_batch_statistics_and_resu
     fit = whole.fit(VALID, on_epoch=lambda row: weights.append(torch.nn.utils.parameters_to_vector(whole.weights)))
     torch.testing.assert_close(torch.nn.utils.parameters_to_vector(whole.weights), torch.stack(weights[3:]).mean(0))
     assert fit.loss == pytest.approx(whole.model.task_loss(whole.logits(VALID), whole.data.targets[VALID]).item())
-    branch, images = whole.model.speech, whole.data.batch(TRAIN).speech
+    branch, images = whole.model.speech, whole.data.batch(TRAIN).inputs["cells"]
     first = branch.network.stem[0](branch.standardize(images)).mean((0, 2, 3))
     torch.testing.assert_close(branch.network.stem[1].running_mean, first, atol=1e-3, rtol=0.02)
 
