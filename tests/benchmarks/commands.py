@@ -61,7 +61,7 @@ def main():
             }
             for title, words in COMMANDS.items():
                 if any(word in title for word in options.only):
-                    code = f"from nas.cli import main\nmain({words.format(**fields).split()})"
+                    code = f"from nas.cli.app import main\nmain({words.format(**fields).split()})"
                     print(f"| {title} | {size} | {measure(code, data, folder / 'cache')} |", flush=True)
             os.chdir(folder.parent)
 

@@ -29,7 +29,11 @@ from search_spaces.branches.text import TextBranch
 from search_spaces.branches.image import Image
 path, options = Path(sys.argv[1]), DataOptions()
 """
-CHECK = "from nas.commands import check\ncheck.run(path, options, as_json=True, manifest=None, text_model=TextBranch().model)"
+CHECK = """
+from nas.cli.check import show
+from nas.workflows.check import run
+show(run(path, options, manifest=None, text_model=TextBranch().model), as_json=True)
+"""
 IMAGES = """
 from experiments.corpus.loading import load_corpus
 from experiments.features.images import images

@@ -8,12 +8,12 @@ Both train the same model on the same folds and batches, without pruning or earl
 import argparse
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import optuna
 import torch
-from search_spaces.encoders.ssl import layer_plan
 from torch.nn import functional as F
 
 from experiments.corpus.sample import load_sample
@@ -21,9 +21,10 @@ from experiments.features import speech_features
 from experiments.features.store import Features
 from experiments.training.runtime import choose_runtime
 from experiments.training.trainer import CLIP, rate_factor, reseed, shuffled_batches
-from nas.study.loop import draw
 from nas.study.objective import Objective
 from nas.study.planning import make_plan
+from nas.study.sampling import draw
+from search_spaces.branches.ssl.source import layer_plan
 from search_spaces.model import build_model
 
 
@@ -36,10 +37,10 @@ def plain_pool(chunks, branch):
             hidden = F.linear(h, weight, attention.hidden.bias - weight @ attention.centre).tanh()
             weights = (hidden @ attention.vector).softmax(1)[:, None]
             mean, square = (weights @ h)[:, 0], (weights @ (h * h))[:, 0]
-        elif branch.spec.pooling == "statistics":
+        elif branch.pooling == "statistics":
             mean, square = h.mean(1), (h * h).mean(1)
         else:
-            pooled.append(h.mean(1) if branch.spec.pooling == "mean" else h.amax(1))
+            pooled.append(h.mean(1) if branch.pooling == "mean" else h.amax(1))
             continue
         pooled.append(torch.cat([mean, (square - mean * mean).clamp_min(1e-6).sqrt()], 1))
     return torch.stack(pooled).mean(0)
@@ -47,7 +48,7 @@ def plain_pool(chunks, branch):
 
 def plain_trial(settings, states, data, splits):
     """``states`` are every layer's frames in float16. The chosen layers are summed once a trial, into float32."""
-    speech, training, losses = settings.architecture.speech, settings.training, []
+    speech, training, losses = settings.architecture.branches.get("ssl"), settings.training, []
     if speech and len(groups := layer_plan(speech).groups) == 1:
         frames = [
             [chunk[list(groups[0])].sum(0, keepdim=True, dtype=torch.float32) for chunk in chunks] for chunks in states
@@ -56,8 +57,10 @@ def plain_trial(settings, states, data, splits):
         frames = [[chunk[1:] for chunk in chunks] for chunks in states]
 
     def forward(model, rows):
-        pooled = speech and torch.stack([plain_pool((h.float() for h in frames[row]), model.speech) for row in rows])
-        return model(pooled, data.text and data.text.inputs[rows])
+        inputs = {"text": data.sources["text"].values[rows]} if "text" in data.sources else {}
+        if speech:
+            inputs["ssl"] = torch.stack([plain_pool((h.float() for h in frames[row]), model.speech) for row in rows])
+        return model(inputs)
 
     for fold, (train, valid) in enumerate(splits):
         reseed(settings.seed, fold)
@@ -91,18 +94,19 @@ def main():
     changes = {"speech.model": options.speech_model, "training.patience": 0}
     changes |= {"speech.pooling": options.pooling, "modalities": "both"} if options.pooling else {}
     plan, runtime = make_plan("fusion", None, False, changes, epochs=options.epochs), choose_runtime("cpu")
-    recordings, spec = load_sample(options.data, plan.settings, ["both"]).train, plan.settings.speech
+    recordings, spec = load_sample(options.data, plan.settings, ["both"]).train, plan.settings.branch("ssl")
     speech_features.fill(recordings, spec, runtime.device)
     states = [[chunk.clone() for chunk in speech_features.cached_chunks(recording, spec)] for recording in recordings]
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     study.ask()  # a study's first trial is the preset, and not a draw
     features, times = Features(recordings, runtime.device), []
     with tempfile.TemporaryDirectory() as folder:
-        ours = Objective(plan, features, np.arange(len(recordings)), Path(folder), runtime)
-        ours(plan.settings, 0, lambda step, loss: None)  # warms the imports that both use
+        ours = Objective(plan, features, np.arange(len(recordings)), Path(folder))
+        score = partial(ours.score, report=lambda step, loss: None, runtime=runtime, advance=lambda share: None)
+        score(plan.settings, 0)  # warms the imports that both use
         for number in range(1, options.trials + 1):
             settings = plan.settings.changed(drawn := draw(study.ask(), plan))
-            start, mine = time.perf_counter(), ours(settings, number, lambda step, loss: None)
+            start, mine = time.perf_counter(), score(settings, number).loss
             middle, theirs = (
                 time.perf_counter(),
                 plain_trial(settings, states, features.dataset(settings.architecture), ours.splits),

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from experiments.config.settings import settings_of
+from experiments.config.recipe import recipe_of
 from experiments.corpus.sample import load_sample
 from experiments.corpus.splits import folds
 from experiments.evaluation.simple_models import linear_model
 from experiments.features.store import Features
 from experiments.training.protocols import Part, parts_of
-from experiments.training.retraining import retrain
+from experiments.training.retraining import Refit
 from experiments.training.runtime import CPU
 from search_spaces.branches.ssl import SslBranch
 from search_spaces.genotype import read_genotype
@@ -26,8 +26,9 @@ from search_spaces.genotype import read_genotype
 
 def main():
     genotype = read_genotype(Path(sys.argv[1]))
-    settings, data = settings_of(genotype), genotype.provenance.data
-    sample = load_sample(data and Path(data), settings, [settings.modalities])
+    recipe, data = recipe_of(genotype), genotype.provenance.data
+    settings = recipe.shared
+    sample = load_sample(data and Path(data), settings, recipe.modalities)
     recordings = sample.train + sample.test
     features, pairs = Features(recordings, CPU.device), folds(recordings, np.arange(len(recordings)), "binary", 5, 0)
     parts = [
@@ -36,9 +37,9 @@ def main():
         for part in parts_of(recordings, rest, held, "binary", settings.training, 0)
     ]
     with tempfile.TemporaryDirectory() as folder:
-        found = {"winner": retrain(settings, features, parts, Path(folder), CPU, title="Winner").predictions}
+        found = {"winner": Refit(recipe, features, parts, Path(folder)).run(CPU, "Winner").predictions}
     outer = [Part(0, n, rest, rest[:0], held) for n, (rest, held) in enumerate(pairs)]
-    layers = features.pooled(SslBranch(model=settings.speech.model, layer_mix="weighted"))
+    layers = SslBranch(model=settings.branch("ssl").model, layer_mix="weighted").featurise(features, False).values
     for n, numbers in enumerate(layers.unbind(1), 1):
         found[f"probe, layer {n}"] = linear_model(recordings, "binary", outer, numbers=numbers.numpy())
     print("| Model | AUC, all speakers | AUC, test speakers |\n|---|---|---|")

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.config.settings import Settings, settings_of
+from experiments.config.recipe import Recipe, recipe_of
+from experiments.config.settings import Settings
 from experiments.corpus.sample import load_sample
 from experiments.corpus.splits import folds
 from experiments.evaluation.intervals import score
@@ -23,7 +24,7 @@ from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.training.jobs import complete
 from experiments.training.protocols import Part, parts_of
-from experiments.training.retraining import retrain
+from experiments.training.retraining import Refit
 from experiments.training.runtime import CPU
 from nas.study.planning import make_plan
 from nas.study.winner import search
@@ -73,14 +74,13 @@ def fold(name, features, part, place, runtime, advance):
     if recipe in SEARCHES:
         plan = make_plan(None, SEARCHES[recipe][0], False, SEARCHES[recipe][1] | changes)
         searched = place.parents[2] / recipe / "folds" / part.name
-        settings = settings_of(search(plan, features, part.train, searched, runtime, None, inner=True))
+        settings = recipe_of(search(plan, features, part.train, searched, runtime, None, inner=True)).shared
     else:
         settings = Settings().changed(FIXED[recipe] | changes)
     seconds, settings = time.process_time() - start, settings.changed(VARIANTS[variant])
     parts = parts_of(features.recordings, part.train, part.test, "binary", settings.training, part.seed)
-    write_predictions(
-        place / "predictions.csv", retrain(settings, features, parts, place, runtime, title=name).predictions
-    )
+    retrained = Refit(Recipe((settings,)), features, parts, place).run(runtime, name)
+    write_predictions(place / "predictions.csv", retrained.predictions)
     size = sum(weights.numel() for weights in build_model(settings.architecture).parameters()) * len(parts)
     write_json(place / "cost.json", {"search seconds": seconds, "parameters": size})
 

@@ -81,7 +81,7 @@ def comparisons(extras):
 def start_up(folder):
     def seconds(words, until=""):
         start = time.perf_counter()
-        command = [sys.executable, "-c", "from nas.cli import main; main()", *words]
+        command = [sys.executable, "-c", "from nas.cli.app import main; main()", *words]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
             assert any(until in line for line in process.stdout)
             process.kill()

@@ -35,13 +35,13 @@ def _token_ids(device):
 
 
 def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
-    from search_spaces.supernet.relaxed import PartialCells
-
     from experiments.config.settings import Settings
-    from experiments.features.batches import Dataset, Source
+    from experiments.features.batches import Dataset
     from experiments.training.runtime import choose_runtime
     from experiments.training.trainer import Trainer
-    from nas.oneshot.strategies import STRATEGIES
+    from nas.oneshot.strategies import HOOKS
+    from search_spaces.branches.image import PartialCells
+    from search_spaces.branches.sources import Listed, Stacked
     from search_spaces.encoders.text import Tokens
 
     settings = Settings().changed(
@@ -55,13 +55,13 @@ def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
         }
     )
     (images, labels), ids, rows = _inputs(shape, device), _token_ids(device), np.arange(2 * shape.batch)
-    text = Source(lambda row: Tokens(ids[row], [len(ids[row])]), None) if bert else None
-    data, train = Dataset((), Source(images, None), text, labels), rows[: shape.batch]
+    text = {"text": Listed(lambda row: Tokens(ids[row], [len(ids[row])]), None)} if bert else {}
+    data, train = Dataset((), {"cells": Stacked(images, None), **text}, labels), rows[: shape.batch]
     architecture = settings.architecture
     if strategy == "pc-darts":
-        architecture = architecture.model_copy(update={"speech": PartialCells(**dict(settings.speech))})
+        architecture = architecture.with_branch(PartialCells(**dict(settings.branch("cells"))))
     trainer = Trainer(architecture, settings.training, data, train, (0,), choose_runtime(device, frozenset(extras)))
-    hook = None if shape.cells else STRATEGIES[strategy](trainer, rows[shape.batch :], settings)
+    hook = None if shape.cells else HOOKS[strategy](trainer, rows[shape.batch :], settings)
 
     def step():
         batch = data.batch(train)

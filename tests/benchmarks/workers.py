@@ -26,7 +26,7 @@ if __name__ == "__main__":
     for threads, more in (("1", []), ("2", ["--workers", "2"])):
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
-            command = [sys.executable, "-c", "from nas.cli import main; main()", *words, *more, "--out", folder]
+            command = [sys.executable, "-c", "from nas.cli.app import main; main()", *words, *more, "--out", folder]
             subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": threads}, check=True, capture_output=True)
             seconds.append(time.perf_counter() - start)
             losses.append(pd.read_csv(f"{folder}/trials.csv")["valid_loss"])
