@@ -182,6 +182,6 @@ def test_charts_show_their_numbers_and_notes(tmp_path):
 
 
 def test_plots_and_statistics_need_neither_torch_nor_pyplot():
-    code = "import sys, nas.commands.report, nas.commands.compare; "
+    code = "import sys, nas.workflows.report, nas.workflows.compare; "
     code += "print({'torch', 'matplotlib.pyplot'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

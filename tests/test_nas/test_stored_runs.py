@@ -23,7 +23,7 @@ def test_a_stored_study_keeps_its_winner_and_extends_with_its_own_defaults(comma
     words = "search", "--modalities", "speech", *tiny.sets(SHAPE), "--epochs", 2, "--out", "search"
     before, trials = read_genotype(Path("search/genotype.json")), pd.read_csv("search/trials.csv")
     command(*words, "--trials", 2)
-    assert read_genotype(Path("search/genotype.json")).architecture == before.architecture
+    assert read_genotype(Path("search/genotype.json")).members == before.members
     command(*words, "--trials", 3)
     pd.testing.assert_frame_equal(pd.read_csv("search/trials.csv")[:2], trials)
     assert Path("search/trials/0002/alphas.npy").exists() and not Path("search/trials/0002/derived.csv").exists()

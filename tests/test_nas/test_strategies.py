@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from experiments.config.data import DataOptions
-from experiments.config.settings import NNI, OURS, Settings
+from experiments.config.search import STRATEGIES
+from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
 from experiments.features.images import image, window_starts
 from experiments.features.store import Features
@@ -21,6 +22,8 @@ from search_spaces.darts.derivation import random_cells
 from search_spaces.darts.topology import OPERATIONS
 from search_spaces.genotype import read_genotype
 from tests import planted, tiny
+
+OURS, NNI = ([name for name, one in STRATEGIES.items() if one.supernet == whose] for whose in ("ours", "nni"))
 
 
 @pytest.fixture
@@ -128,9 +131,9 @@ def test_a_joint_search_keeps_any_branches_and_reports_its_diagnostics(command, 
     words += ["--speech-model", tiny_speech, *tiny.sets(tiny.CELLS), "--out", "run", "--sampler", "random"]
     out = command(*words, "--trials", 1).out
     genotype = read_genotype(Path("run/genotype.json"))
-    found, model = genotype.provenance.search["diagnostics"], genotype.architecture
-    assert model.cells and model.ssl.model == tiny_speech and model.text
-    for key, value in (("fusion.operator", model.fusion.operator), ("ssl.layer", model.ssl.layer)):
+    found, model = genotype.provenance.search["diagnostics"], genotype.members[0].architecture
+    assert model.cells and model.branches["ssl"].model == tiny_speech and "text" in model.branches
+    for key, value in (("fusion.operator", model.fusion.operator), ("ssl.layer", model.branches["ssl"].layer)):
         assert max(found[key]["weights"], key=found[key]["weights"].get) == str(value)
     assert len(pd.read_csv("run/trials/0000/derived.csv")) == 2 and Path("run/derived.png").exists()
     assert genotype.provenance.valid_loss != genotype.provenance.search["supernet_loss"]
@@ -153,7 +156,7 @@ def test_a_one_shot_fusion_search_finds_the_one_layer_that_knows(
     monkeypatch.setattr("experiments.features.speech_features.pooled", pooled)
     words = ["--data", tiny_manifest, "--speech-model", tiny_speech, "--modalities", "speech", "--trials", 1]
     command("search", "--space", "fusion", "--one-shot", *words, "--set", "training.rate=0.003")
-    speech = read_genotype(Path("genotype.json")).architecture.speech
+    speech = read_genotype(Path("genotype.json")).members[0].architecture.branches["ssl"]
     assert (speech.layer_mix, speech.layer, speech.pooling) == ("single", 2, "max")
 
 
