@@ -82,7 +82,7 @@ class Recipe:
         members, faults = [], {key: list[str | None]() for key in changes}
         for before in self.members:
             keys = dict(zip(changes, _addresses(before, changes), strict=True))
-            known = catalogue(str(changes.get("speech.kind", before.kind)))
+            known = catalogue(str(before.addressed(_selecting(changes)).get("speech.kind", before.kind)))
             own = {keys[key]: value for key, value in changes.items() if keys[key] in known}
             after = before.changed(own, source).with_whole_paths()
             if after.searches_cells:
@@ -95,7 +95,7 @@ class Recipe:
                 faults[key].append(reason and f"{keys[key]} has no effect, because {reason}")
         for key, found in faults.items():
             if not found:
-                self.shared.changed({key: changes[key]}, source)  # which says that there is no such setting
+                members[0].changed({key: changes[key]}, source)  # which says that there is no such setting
             if all(found):
                 raise InputError(found[0])
         return replace(self, members=tuple(members))
@@ -130,8 +130,12 @@ class Recipe:
         return Genotype(members=members, training=self.shared.protocol, provenance=provenance)
 
 
+def _selecting(changes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in changes.items() if key == "speech.kind" or key.endswith("_branch")}
+
+
 def _addresses(settings: Settings, changes: Mapping[str, Any]) -> list[str]:
-    selecting = {key: value for key, value in changes.items() if key == "speech.kind" or key.endswith("_branch")}
+    selecting = _selecting(changes)
     return [key if key in selecting else [*settings.addressed(selecting | {key: None})][-1] for key in changes]
 
 

@@ -47,7 +47,7 @@ STRATEGIES = {
 
 def _known(name: str) -> str:
     if name not in STRATEGIES:
-        raise ValueError(f"must be one of {', '.join(STRATEGIES)}")
+        raise ValueError(f"must be one of {', '.join(map(repr, STRATEGIES))}")
     return name
 
 

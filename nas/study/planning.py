@@ -24,6 +24,13 @@ from search_spaces.rules import first_fault, whole_key
 from search_spaces.spaces import SPACES
 from search_spaces.spec import unknown
 
+# A dimension's place seeds its draws and is part of a run's record, so a stored study resumes only in this order.
+_DRAWN_IN_ORDER = (
+    "ssl.model", "ssl.pooling", "ssl.layer_mix", "speech.model", "speech.pooling", "speech.layer_mix",
+    "speech.tuned_layers", "text.tuned_layers", "fusion.operator", "training.schedule", "training.augment",
+    "speech.image.window", "search.strategy",
+)  # fmt: skip
+
 
 class _Request(NamedTuple):
     """What the user asked for, on top of a preset."""
@@ -70,6 +77,8 @@ def _merged(
     if space not in (None, chosen.space):
         raise InputError(f"the preset {name} lies in the space {chosen.space}, not in {space}")
     filed, custom = read_config(config) if config else ({}, {})
+    if KIND in custom:
+        raise _unsearchable(KIND, config)
     source, places = config or "options", [config.parent] if config else []
     # What selects the branches comes first, since it decides what the other keys mean.
     tried = {switch_of(branch.name): "beside" for branch in _added_branches(chosen)}
@@ -92,11 +101,15 @@ def _added_branches(preset: Preset) -> list[Any]:
     return [branch for branch in BRANCHES.values() if branch not in OWN_BRANCHES and not preset.paper]
 
 
+def _unsearchable(key: str, source: object) -> InputError:
+    return InputError(f"{source}: {key} cannot be searched, because it must be the same in every trial")
+
+
 def _typed(key: str, dimension: Dimension, settings: Settings, source: object, places: list[Path]) -> Dimension:
     """Return a config file's dimension with its values validated, or refuse a setting that cannot be searched so."""
     found = catalogue(settings.kind).get(key)
     if found and found.rules.search == "never":
-        raise InputError(f"{source}: {key} cannot be searched, because it must be the same in every trial")
+        raise _unsearchable(key, source)
     typed = [settings.changed({key: value}, source).flat()[key] for value in extremes(dimension)]
     assert found is not None
     if not isinstance(dimension, Range):
@@ -154,7 +167,10 @@ def _narrowed(declared: Space, keys: Any, plan: Plan, preset: Preset) -> Space:
 def _plan(request: _Request, declared: Space, one_shot: bool) -> Plan:
     """Return the plan of these dimensions and the config file's, in which settings that decide come first."""
     dimensions, known = declared | request.custom, catalogue(request.settings.kind)
-    order = [*(key for key, setting in known.items() if setting.rules.decides), *dimensions]
+    deciding = [key for key, setting in known.items() if setting.rules.decides and key not in _DRAWN_IN_ORDER]
+    if not isinstance(dimensions.get("text.tuned_layers"), Range):  # whose end is all that the text model decides
+        deciding.remove("text.model")
+    order = ["modalities", "ssl_branch", *deciding, *_DRAWN_IN_ORDER, *dimensions]
     keys, flat = sorted(dimensions.keys() - request.fixed, key=order.index), request.settings.flat()
     first = {key: nearest(dimensions[key], flat[key]) for key in keys} | {"search.one_shot": one_shot}
     return Plan(

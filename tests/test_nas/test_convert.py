@@ -32,7 +32,7 @@ def test_cells_survive_both_forms():
 def test_cells_as_people_paste_them_give_one_genotype(command, text):
     Path("cells.txt").write_text(text)
     command("convert", "cells.txt", "--out", "genotype.json")
-    assert read_genotype(Path("genotype.json")).architecture.cells == DARTS_V2
+    assert read_genotype(Path("genotype.json")).members[0].architecture.cells == DARTS_V2
     assert "exists" in command("convert", "cells.txt", "--out", "genotype.json", status=2).err
 
 
@@ -58,5 +58,6 @@ def test_a_base_keeps_all_but_its_cells(command):
     Path("nni.json").write_text(json.dumps(to_nni(random_cells(0))))
     command("convert", "nni.json", "--base", STORED, "--out", "new.json")
     new, old = read_genotype(Path("new.json")), read_genotype(STORED)
-    assert new.architecture.cells == random_cells(0)
-    assert (new.training, new.architecture.fusion) == (old.training, old.architecture.fusion)
+    (after,), (before,) = new.members, old.members
+    assert after.architecture.cells == random_cells(0) and new.training == old.training
+    assert (after.learner, after.architecture.fusion) == (before.learner, before.architecture.fusion)

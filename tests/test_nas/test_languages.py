@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
 from experiments.transcription import recognisers
 from experiments.transcription.speech import Word
-from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
 from tests import tiny
 
@@ -114,7 +114,7 @@ def train(command, tiny_manifest, tiny_text):
     def train(changes, data=tiny_manifest):
         settings = Settings().changed({"text.model": tiny_text, "training.epochs": 1, "training.seeds": 1} | changes)
         origin = Provenance(data=str(data))
-        genotype = Genotype(format=1, architecture=settings.architecture, training=settings.training, provenance=origin)
+        genotype = Recipe((settings,)).genotype(origin)
         Path("genotype.json").write_text(genotype.model_dump_json())
         command("retrain", "genotype.json", "--out", "run")
 

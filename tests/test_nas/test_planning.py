@@ -89,3 +89,36 @@ def test_timms_pretrained_weights_are_tuned_and_not_trained_as_new(tiny_manifest
     assert set(pretrained["params"]) == set(trainer.model.branches["timm"].network.parameters())
     assert (pretrained["lr"], pretrained["decoupled_weight_decay"]) == (1e-4, True)
     assert (new["lr"], new["decoupled_weight_decay"]) == (3e-3, False)
+
+
+@pytest.mark.parametrize(
+    ("space", "key", "choices", "after"),
+    [
+        ("fusion", "speech.tuned_layers", [0, 1], "speech.layer_mix"),
+        ("fusion", "text.model", ["a/b", "c/d"], "training.weight_decay"),
+        ("darts_speech", "speech.image.window", [0, 32], "fusion.operator"),
+    ],
+)
+def test_a_config_files_dimension_keeps_the_place_that_stored_studies_gave_it(tmp_path, space, key, choices, after):
+    (config := tmp_path / "space.json").write_text(json.dumps({"space": {key: choices}}))
+    order = list(make_plan(space, None, False, {}, config).dimensions)
+    assert order[order.index(key) - 1] == after
+
+
+def test_the_kind_of_speech_branch_cannot_be_searched(tmp_path):
+    (config := tmp_path / "space.toml").write_text('[space]\n"speech.kind" = ["ssl", "cells"]')
+    with pytest.raises(InputError, match="speech.kind cannot be searched"):
+        make_plan(None, None, False, {}, config)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"speech.kind": "sl"}, "unknown speech.kind"),
+        ({"speech.kind": "timm", "speech.pooling": "max"}, "no speech.pooling when speech.kind is timm"),
+        ({"speech.kind": "timm", "speech.depth": 4}, "no speech.depth when speech.kind is timm"),
+    ],
+)
+def test_retraining_with_another_speech_branch_refuses_what_it_lacks(changes, cause):
+    with pytest.raises(InputError, match=cause):
+        Recipe((Settings().changed({"speech.kind": "ssl"}),)).changed(changes)

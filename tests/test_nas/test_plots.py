@@ -152,10 +152,11 @@ def test_a_damaged_file_is_named(tmp_path, name):
         plot_run(tmp_path)
 
 
-def test_the_command_draws_a_genotype_and_refuses_other_paths(tmp_path, capsys):
+def test_the_command_draws_a_genotype_and_refuses_other_paths(command, tmp_path):
     genotype = search_run(tmp_path / "run", cells=False) / "genotype.json"
-    plot.run(genotype, None)
-    assert capsys.readouterr().out.split() == [str(genotype.with_name(f"architecture.{k}")) for k in ("png", "svg")]
+    assert command("plot", genotype).out.split() == [
+        str(genotype.with_name(f"architecture.{k}")) for k in ("png", "svg")
+    ]
     assert "synthetic demo" in genotype.with_name("architecture.svg").read_text(encoding="utf-8")
     for path, out, cause in [
         (tmp_path, None, "not a run"),

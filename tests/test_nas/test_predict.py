@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
 from experiments.corpus.sources import DEMO
 from nas import api
 from search_spaces.darts.derivation import DARTS_V2
-from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
 from tests import tiny
 
@@ -35,7 +35,7 @@ def trained(command, tiny_manifest, tiny_text, tiny_speech):
         models = {"text.model": tiny_text, "speech.model" if "speech.kind" in changes else "ssl.model": tiny_speech}
         settings = Settings().changed(models | {"training.epochs": 2, "training.seeds": 2} | changes)
         origin = Provenance(data=data and str(data))
-        genotype = Genotype(format=1, architecture=settings.architecture, training=settings.training, provenance=origin)
+        genotype = Recipe((settings,)).genotype(origin)
         Path("genotype.json").write_text(genotype.model_dump_json())
         command("retrain", "genotype.json", "--out", "run", *more)
         table = pd.read_csv("run/predictions.csv", dtype={"id": str})

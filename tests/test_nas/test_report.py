@@ -9,6 +9,7 @@ from experiments.evaluation.groups import by_sex_and_age
 from experiments.evaluation.intervals import score
 from experiments.evaluation.predictions import read_predictions
 from experiments.evaluation.tables import cell
+from experiments.evaluation.verdicts import sentence
 from nas.reporting.report import render_report
 from nas.workflows import report
 from search_spaces.errors import InputError
@@ -51,7 +52,11 @@ def shareable(html):
 def test_a_scored_run(tmp_path, task, kind, figures):
     page = shareable(render_report(scored_run(tmp_path, task, kind, synthetic=False)))
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    order = [*metrics["verdict"], cell(MAIN[task], metrics["test"][MAIN[task]]), "duration", "<b>BERT</b>", "Female"]
+    main, (stored, other) = MAIN[task], metrics["verdict"]
+    references = metrics["baselines"] | metrics["controls"]
+    worded = [sentence(name, task, main, metrics["test"][main]["mean"], one) for name, one in references.items()]
+    assert stored not in page.texts  # comparisons are worded afresh from the figures
+    order = [other, *worded, cell(MAIN[task], metrics["test"][MAIN[task]]), "duration", "<b>BERT</b>", "Female"]
     places = [page.texts.index(text) for text in order]
     assert places == sorted(places)
     assert figures <= set(page.images)

@@ -43,7 +43,8 @@ def assert_complete(paper, not_run=()):
         for row in ours:
             assert (row["Source"] == "not run") == (row["System"] in not_run) == (list(row.values())[-1] == "-")
         if number.isdigit():
-            names = {row.system for row in published(paper, number) if row.own}
+            quoted = {"BERT"} if (paper, number) == ("darts-bert", "1") else set()  # which we train all the same
+            names = {row.system for row in published(paper, number) if row.own or row.system in quoted}
             assert names == {system.name for system in exhibit.systems} and names <= {
                 row["System"] for row in rows if row not in ours
             }

@@ -62,8 +62,8 @@ def test_retraining_learns_and_its_files_agree(command, search, manifest):
     model = build_model(genotype).eval()
     model.load_state_dict(load_file("run/weights/seed3-fold0.safetensors"))
     recordings = load_corpus(manifest, DataOptions(), audio=True, text=True).recordings
-    batch = Features(recordings, torch.device("cpu")).dataset(genotype.architecture).batch(np.arange(16, 24))
-    again = model.predict(model(batch.speech, batch.text).logits)[:, 1].detach()
+    batch = Features(recordings, torch.device("cpu")).dataset(genotype.members[0].architecture).batch(np.arange(16, 24))
+    again = model.predict(model(batch.inputs).logits)[:, 1].detach()
     np.testing.assert_allclose(again, predictions.query("seed == 3")["probability"], atol=1e-5)
     command("report", "run")
     assert Path("run/search/trials.csv").exists() and Path("run/report.html").exists()

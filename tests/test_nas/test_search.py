@@ -68,7 +68,7 @@ def test_the_two_launchers_work_as_written_on_the_demo(tmp_path):
     (search,) = (tmp_path / "runs").iterdir()
     assert list(json.loads((tmp_path / "genotype.json").read_text())) == [
         "format",
-        "architecture",
+        "members",
         "training",
         "provenance",
     ]

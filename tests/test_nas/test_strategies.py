@@ -11,13 +11,14 @@ from experiments.config.data import DataOptions
 from experiments.config.search import STRATEGIES
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
-from experiments.features.images import image, window_starts
+from experiments.features.images import image
 from experiments.features.store import Features
 from experiments.training import checkpoint, trainer
 from experiments.training.runtime import CPU
 from nas.oneshot.diagnostics import CELLS, agreement, decisiveness
 from nas.oneshot.supernet import Supernet
 from search_spaces.branches.image import Image
+from search_spaces.branches.image.source import window_starts
 from search_spaces.darts.derivation import random_cells
 from search_spaces.darts.topology import OPERATIONS
 from search_spaces.genotype import read_genotype
@@ -114,8 +115,8 @@ def test_windows_keep_every_frame_and_are_averaged(supernet):
     assert [image(np.random.default_rng(0).random(n, np.float32), spec).shape[2] for n in (2000, 25600)] == [32, 101]
     assert window_starts(101, 32) == [0, 23, 46, 69]
     fitted = supernet({"speech.image.window": 32, "speech.image.hop": 256, "training.crops": 3}).strategy(CPU).trainer
-    assert fitted.data.batch(np.arange(2), fitted.training).speech.counts == [3, 3]
-    windows, branch = fitted.data.batch(np.arange(1)).speech, fitted.model.eval().speech
+    assert fitted.data.batch(np.arange(2), fitted.training).inputs["cells"].counts == [3, 3]
+    windows, branch = fitted.data.batch(np.arange(1)).inputs["cells"], fitted.model.eval().branches["cells"]
     assert windows.counts[0] > 1
     torch.testing.assert_close(branch(windows).vector[0], branch(windows.images).vector.mean(0))
 

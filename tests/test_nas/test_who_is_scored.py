@@ -45,7 +45,8 @@ def test_evaluate_leaves_out_the_speakers_that_are_set_aside(command, unsplit, t
 def test_each_fold_chooses_its_layer_without_its_test_speakers(command, unsplit, tiny_text, tiny_speech, monkeypatch):
     """Layer n is right about the speakers of fold n - 1 alone, so any choice that has seen a fold does well on it."""
 
-    def planted(settings, features, parts, folder, runtime, title):
+    def planted(refit, runtime, title):
+        settings, features, parts = refit.recipe.shared, refit.features, refit.parts
         labels, layer = np.array([one.label for one in features.recordings]), settings.flat()["speech.layer"]
 
         def outputs(rows, fold):
@@ -57,7 +58,7 @@ def test_each_fold_chooses_its_layer_without_its_test_speakers(command, unsplit,
         test, validation = (predictions(features.recordings, "binary", found) for found in (tests, valid))
         return Retrained(test, pd.DataFrame(), validation, None)
 
-    monkeypatch.setattr(runner, "retrain", planted)
+    monkeypatch.setattr(runner.Refit, "run", planted)
     monkeypatch.setattr(runner.Runner, "seconds", lambda self: 0)
     models = "--text-model", tiny_text, "--speech-model", tiny_speech, "--set", "training.folds=3"
     done = command("reproduce", "tsac-att", "--table", 7, "--table", 9, "--data", unsplit, *models, "--out", "run")

@@ -117,7 +117,7 @@ def test_a_trial_out_of_memory_is_recorded_and_only_all_failing_is_an_error(comm
     fit, greedy = Trainer.fit, {"cls"}
 
     def fit_or_not(trainer, *arguments):
-        if trainer.model.text.spec.pooling in greedy:
+        if trainer.model.branches["text"].branch.pooling in greedy:
             torch.empty(2**60, dtype=torch.int8)
         return fit(trainer, *arguments)
 
