@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from experiments.config.presets import PRESETS
 from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
-from experiments.features import cache
 from experiments.runs import paths
 from experiments.runs.migration import folder_for
 from search_spaces.branches.base import Branch
@@ -114,6 +113,7 @@ class Baselines:
         import pandas as pd
 
         from experiments.evaluation.simple_models import linear_predictions
+        from experiments.features import cache  # it loads NumPy, which a refusal should not wait for
         from experiments.training.jobs import complete
         from experiments.training.linear import LinearLearner
         from experiments.training.retraining import Refit

@@ -10,7 +10,6 @@ from typing import Any
 
 from experiments.config.changes import flatten
 from experiments.config.settings import Settings
-from experiments.features import cache
 from search_spaces.migration import DEFAULTS
 
 # What format 1 left out at these values, and what it meant by lacking the settings that came later.
@@ -25,6 +24,8 @@ _GROWABLE = {"search": ("search.trials", "search.reruns"), "retrain": ("training
 
 def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     """Return the content of a format 1 run.json, ``record``, as format 2, with every setting written."""
+    from experiments.features import cache  # it loads NumPy, which a refusal should not wait for
+
     kind, stored = record["kind"], record["settings"]
     sections = {name: DEFAULTS[name] for name in ("text", "fusion", "head", "training")}
     sections |= {"speech": DEFAULTS[stored.get("speech.kind", "cells")]} | (

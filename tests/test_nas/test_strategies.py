@@ -129,8 +129,8 @@ def test_agreement_between_random_cells_is_its_stated_chance():
 
 def test_a_joint_search_keeps_any_branches_and_reports_its_diagnostics(command, tiny_manifest, tiny_text, tiny_speech):
     words = ["search", "--space", "joint", "--data", tiny_manifest, "--text-model", tiny_text, "--epochs", 2]
-    words += ["--speech-model", tiny_speech, *tiny.sets(tiny.CELLS), "--out", "run", "--sampler", "random"]
-    out = command(*words, "--trials", 1).out
+    words += ["--speech-model", tiny_speech, *tiny.sets(tiny.CELLS), "--sampler", "random"]
+    out = command(*words, "--trials", 1, "--out", "run").out
     genotype = read_genotype(Path("run/genotype.json"))
     found, model = genotype.provenance.search["diagnostics"], genotype.members[0].architecture
     assert model.cells and model.branches["ssl"].model == tiny_speech and "text" in model.branches
@@ -141,8 +141,8 @@ def test_a_joint_search_keeps_any_branches_and_reports_its_diagnostics(command, 
     command("report", "run")
     for text in (out, Path("run/report.html").read_text()):
         assert all(word in text for word in ("entropy", "top-two margin", "skip connections", "between 2 seeds"))
-    command(*words, "--trials", 12, "--set", "search.reruns=0")
-    table = pd.read_csv("run/trials.csv")
+    command(*words, "--trials", 12, "--set", "search.reruns=0", "--out", "many")
+    table = pd.read_csv("many/trials.csv")
     assert set(table["ssl_branch"].dropna()) == {"beside", "off", "instead"} and "FAIL" not in set(table["state"])
     assert table["fusion.mine_weight"].nunique() > 1 and table["modalities"].nunique() == 3
 
