@@ -212,7 +212,7 @@ def test_a_missing_extra_says_how_to_install_it(command, monkeypatch):
 
 
 def test_the_remedies_in_the_manual_can_be_tuned(command, tiny_manifest, tiny_text, no_plots):
-    manual = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "strategies.md").read_text()
     Path("remedies.toml").write_text(manual.partition("```toml")[2].partition("```")[0])
     words = ["--data", tiny_manifest, "--text-model", tiny_text, "--config", "remedies.toml", "--sampler", "random"]
     small = tiny.sets(tiny.CELLS | {"speech.depth": 1, "search.reruns": 0})

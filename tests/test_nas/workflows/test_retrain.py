@@ -17,7 +17,7 @@ from search_spaces.genotype import read_genotype
 from search_spaces.model import build_model
 from tests import tiny
 
-STORED = Path(__file__).parents[1] / "test_search_spaces" / "format_1.json"
+STORED = Path(__file__).parents[2] / "test_search_spaces" / "format_1.json"
 
 
 pytestmark = pytest.mark.usefixtures("no_plots")

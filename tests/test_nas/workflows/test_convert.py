@@ -7,7 +7,7 @@ from nas.oneshot.interchange import from_nni, from_text, to_nni, to_text
 from search_spaces.darts.derivation import DARTS_V2, random_cells
 from search_spaces.genotype import read_genotype
 
-STORED = Path(__file__).parents[1] / "test_search_spaces" / "format_1.json"
+STORED = Path(__file__).parents[2] / "test_search_spaces" / "format_1.json"
 NORMAL, REDUCE = list(DARTS_V2.normal), list(DARTS_V2.reduce)
 TEXT = f"Genotype(normal={NORMAL}, normal_concat=[2, 3, 4, 5], reduce={REDUCE}, reduce_concat=range(2, 6))"
 

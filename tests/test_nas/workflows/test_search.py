@@ -17,7 +17,7 @@ from nas.study.planning import make_plan
 from search_spaces.genotype import read_genotype
 from tests import tiny
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SMALL = ["--set", "speech.depth=3", "--set", "speech.channels=8", "--set", "speech.image.size=64", "--epochs", 2]
 
 
