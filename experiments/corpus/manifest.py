@@ -17,6 +17,7 @@ from experiments.corpus.recording import Row
 from experiments.corpus.speakers import assign
 from experiments.corpus.speakers.clues import gather
 from experiments.corpus.speakers.columns import filled_down, is_blank
+from experiments.corpus.speakers.names import words
 from search_spaces.errors import InputError
 
 COLUMNS = {
@@ -51,7 +52,8 @@ def read_manifest(
     table = read_table(path, COLUMNS, required=["id"])
     if not table.headings.keys() & {"audio", "transcript"}:
         raise InputError(f"{path}: the manifest needs an audio or a transcript column")
-    if "split" not in table.headings and {values.SPLITS.get(key(title)) for title in table.titles} >= {"train", "test"}:
+    tested = [any(values.SPLITS.get(word) == "test" for word in words(title)) for title in table.titles]
+    if "split" not in table.headings and any(tested) and not all(tested):
         raise InputError(f"{path}: the sheets {some(table.titles)} look like a split. Give each a split column.")
     listing = Listing(path, path.absolute().parent.name if path.stem.lower() == "manifest" else path.name)
     listing.notes += table.notes

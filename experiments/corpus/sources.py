@@ -6,7 +6,8 @@ from pathlib import Path
 
 from experiments.config.data import DataOptions
 from experiments.corpus.cohort import select
-from experiments.corpus.formats import audio, transcripts
+from experiments.corpus.formats import audio, tables, transcripts
+from experiments.corpus.formats.reading import read_text
 from experiments.corpus.layouts import LAYOUTS
 from experiments.corpus.layouts.folders import read_folders
 from experiments.corpus.layouts.layout import Layout
@@ -45,11 +46,11 @@ def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True)
         path = manifests[0]
     if path.suffix.lower() in (".zip", ".tar", ".tgz", ".gz", ".7z"):
         raise InputError(f"{path}: unpack the archive, and name its folder")
-    single = path.suffix.lower() in (*audio.SUFFIXES, ".cha")
+    single = path.suffix.lower() in audio.SUFFIXES or _is_transcript(path)
     _check_options(options, path.name, () if single or path.resolve() == DEMO.resolve() else ("speaker",))
     if path.suffix.lower() in audio.SUFFIXES:
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, audio=path)])
-    elif path.suffix.lower() == ".cha":
+    elif single:
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, transcript=path)])
     else:
         known = [layout.name for layout in LAYOUTS]
@@ -59,6 +60,16 @@ def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True)
             listing.name = DEMO_NAME
     select(listing, options)
     return listing
+
+
+def _is_transcript(path: Path) -> bool:
+    """Say whether ``path`` is one transcript. A .txt file is a manifest if a row of its cells names a file."""
+    if path.suffix.lower() != ".txt":
+        return path.suffix.lower() == ".cha"
+    named = re.compile(rf"\w(?:{'|'.join(map(re.escape, (*audio.SUFFIXES, *transcripts.SUFFIXES)))})\b", re.IGNORECASE)
+    lines = read_text(path, tables.MOST_BYTES).split("\n")
+    rows = [line for line in lines if re.search(r"[,;\t|]", line)]
+    return not any(named.search(row) or {"id", "label"} <= set(re.findall(r"\w+", row.lower())) for row in rows)
 
 
 def _list_folder(path: Path, options: DataOptions, people: bool) -> Listing:

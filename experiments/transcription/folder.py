@@ -17,7 +17,7 @@ from experiments.corpus.manifest import write_manifest
 from experiments.corpus.recording import Recording
 from experiments.corpus.survey import file_digest
 from experiments.features import cache
-from experiments.files import write_json
+from experiments.files import make_private, write_json
 from search_spaces.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path, self.manifest, self.settings = path, path / "manifest.csv", path / "transcription.json"
+        self.errors = path / "wer.csv"
         if path.suffix.lower() == ".csv" or path.is_file():
             raise InputError(f"--out {path}: name a folder, which will hold the transcripts and manifest.csv")
         if self.manifest.exists() and not self.settings.exists():
@@ -83,7 +84,16 @@ class Folder:
             write_json(self.settings, now | language | {"older_transcripts": older})
         except OSError as error:
             raise InputError(f"--out {self.path}: cannot write there: {error.strerror}") from None
+        self._make_private()
         return transcriber
+
+    def _make_private(self) -> None:
+        """Close to other users what version 0.2 left open. The folder itself may be the user's, and stays as it is."""
+        for pattern in ("transcripts", "transcripts/*", "segmentation", "segmentation/*", "manifest-before-*.csv"):
+            for path in self.path.glob(pattern):
+                make_private(path)
+        make_private(self.manifest)
+        make_private(self.errors)
 
     def _stored(self) -> dict[str, Any]:
         try:

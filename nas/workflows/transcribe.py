@@ -12,6 +12,7 @@ from experiments.corpus.listing import some
 from experiments.corpus.loading import load_corpus
 from experiments.corpus.recording import Recording
 from experiments.files import write_text
+from experiments.runs.paths import RUNS
 from experiments.transcription.folder import Folder
 from experiments.transcription.wer import word_errors
 from search_spaces.encoders import pretrained
@@ -48,7 +49,7 @@ def run(
     corpus = load_corpus(path, options, audio=True, text=False, labels=False)
     for note in corpus.notes:
         say(note)
-    folder = Folder(out or Path("runs", re.sub(r"[^\w-]+", "-", f"transcribed-{corpus.name}")))
+    folder = Folder(out or RUNS / re.sub(r"[^\w-]+", "-", f"transcribed-{corpus.name}"))
 
     from experiments.training.runtime import choose_runtime
     from experiments.transcription.languages import spelt
@@ -72,7 +73,7 @@ def run(
     problems = [transcriber.mixture()] if transcriber.foreign else []
     if wordless:
         problems.append(f"{model} heard no words in {some(wordless)}. The manifest gives them no transcript.")
-    table = folder.path / "wer.csv"
+    table = folder.errors
     rates = _score([one for one in corpus.recordings if one.text], folder, table)
     written = spelt(transcriber.languages) or None
     return Transcription(folder.manifest, corpus.synthetic, written, rates, table if rates else None, problems)

@@ -14,7 +14,7 @@ from search_spaces.errors import InputError
 PARTICIPANT = ("par", "pat", "participant", "patient", "subject")
 INTERVIEWER = ("inv", "oth", "int", "interviewer", "investigator", "examiner", "clinician", "doctor", "other")
 COLUMNS = {
-    "speaker": ("speaker",),
+    "speaker": ("speaker", "tier"),
     "begin": times.headings("begin", "start", "onset", "tmin", "xmin"),
     "end": times.headings("end", "stop", "offset", "tmax", "xmax"),
 }
@@ -31,15 +31,24 @@ class Turn:
     unit: Literal["known", "stated", "assumed"] = "known"  # by the format, by the table, or taken for milliseconds
 
 
+def named_keys(code: str | None) -> set[str]:
+    """Return the keys of the names in ``code``, the value of data.participant, which may be a list."""
+    return {key(name) for name in (code, *code.split(","))} - {""} if code else set()
+
+
 def read_segmentation(path: Path, code: str | None) -> list[Turn]:
     """Read the table of speaker, begin and end at ``path``. ``code`` is the participant's name in it, if unusual.
 
-    Times without a unit are taken for milliseconds, until ``interviewer_spans`` compares them with the audio.
+    Several names may be joined by commas. Times without a unit are taken for milliseconds, until
+    ``interviewer_spans`` compares them with the audio.
     """
     table = read_table(path, COLUMNS, required=list(COLUMNS))
     if len(table.titles) > 1:
         raise InputError(f"{path}: the sheets {', '.join(table.titles)} each hold a segmentation. Keep only one.")
     cells = [row[name] for _, row in table.rows for name in ("begin", "end")]
+    named = named_keys(code)
+    if len(named & {key(row["speaker"]) for _, row in table.rows}) > 1:
+        raise InputError(f"{path}: data.participant names more than one of the speakers in this file")
     turns: list[Turn] = []
     for where, row in table.rows:
         try:
@@ -56,7 +65,7 @@ def read_segmentation(path: Path, code: str | None) -> list[Turn]:
         if code is None and speaker not in PARTICIPANT + INTERVIEWER:
             raise InputError(f"{where}: the speaker is neither PAR nor INV. Use --set data.participant=CODE.")
         spans = () if begin is None or end is None else ((begin, end),)
-        participant = speaker == key(code) if code else speaker in PARTICIPANT
+        participant = speaker in (named or PARTICIPANT)
         turns.append(Turn(participant, where, spans, unit="stated" if stated else "assumed"))
     if code and turns and not any(turn.participant for turn in turns):
         raise InputError(f"{path}: no speaker is called {code}, as data.participant says")
@@ -116,6 +125,12 @@ def _in_seconds(turns: Sequence[Turn], seconds: float) -> Sequence[Turn]:
         raise InputError(
             f"{late[0].where}: the turn begins at {late[0].spans[0][0]:g} s, but the audio lasts {seconds:.1f} s. "
             f"Are the times in another unit, such as samples or the time of day? {times.ADVICE}"
+        )
+    stated = [turn for turn in tabled if turn.unit == "stated"]
+    if len(stated) > 3 and (last := max(turn.spans[0][1] for turn in stated)) < seconds / 500:
+        raise InputError(
+            f"{stated[-1].where}: the turns end at {last:g} s, but the audio lasts {seconds:.1f} s. "
+            f"Are the times in another unit than the table says? {times.ADVICE}"
         )
     if not (assumed := [turn for turn in tabled if turn.unit == "assumed"]):
         return turns

@@ -8,7 +8,7 @@ from experiments.corpus.listing import some
 
 OLDEST = 120
 BEST_MMSE = 30
-CODE = re.compile(r"-\d+|([6-9])\1+(\.\1+)?|9+[5-8]|-9+\.9+")  # the shapes that such codes have
+CODE = re.compile(r"-\d+|9|555+|([6-9])\1+(\.\1+)?|9+[5-8]|-9+\.9+")  # the shapes that such codes have
 
 Cells = Sequence[tuple[str, float | None]]  # the file and line of each cell in a column, and its number
 
@@ -44,7 +44,7 @@ def _far(score: float, others: set[float]) -> bool:
         return not 0 < score < 99
     if score < 0:
         return min(others) >= 0 or score < min(3 * min(others), -6)
-    return score > 2 * max(others) or (score < 100 and max(others) <= 50)
+    return score > 2 * max(others) or (50 < score < 100 and max(others) <= 50)
 
 
 def _problems(cells: Cells, what: str, codes: set[float], reason: str | None = None) -> list[str]:

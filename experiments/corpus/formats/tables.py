@@ -20,6 +20,13 @@ END = "\0"  # a last line of our own: a quote that is never closed swallows it
 ERROR = re.compile(r"#(N/A|NAME\?|[A-Z]+(/0)?!|#+)|Err:\d+")  # what a spreadsheet shows for a formula that failed
 OPTIONAL = ("score", "age", "sex")  # here #N/A, a look-up that found nothing, is an ordinary missing value
 GROUPING = {"speaker", "split"}  # a sheet that holds one of these cannot be passed over
+# A sheet with such a title may hold rows that are not meant to be read with the others.
+SET_APART = re.compile(
+    r"exclu|withdr|drop|remov|reject|discard|ineligible|unus|not ?use|\bold\b|draft|back ?up|copy|archiv|pilot|example"
+    r"|template|\(\d+\)",
+    re.IGNORECASE,
+)
+ENDING = re.compile(r"(?<=\w)\.[a-z][a-z\d]{2,3}$", re.IGNORECASE)  # of a file's name
 
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and its headings, best first, as ``key`` spells them
 
@@ -108,18 +115,35 @@ def _places(cells: list[str], columns: Columns) -> dict[str, int]:
 def _same_tables(path: Path, best: _Table, tables: list[_Table], required: Sequence[str]) -> list[_Table]:
     """Return the sheets with the columns of ``best``, and refuse another that may hold part of the table."""
     same = [table for table in tables if table.places.keys() == best.places.keys()]
+    titles = [table.grid.title for table in same if table.start + 1 < len(table.grid.rows)]
+    if len(titles) > 1 and (apart := [title for title in titles if SET_APART.search(title.replace("_", " "))]):
+        raise InputError(
+            f"{path}: the sheets {some(map(repr, titles))} have the same columns, but the title {apart[0]!r} sets one "
+            "apart. Hide that sheet to leave its rows out, or rename it to read them."
+        )
+    files = {file for table in same for file in _files(table.grid)}
+    endings = {Path(file).suffix for file in files}
     for table in tables:
         names, shared = table.places.keys(), table.places.keys() & best.places.keys()
-        if table in same or table.start + 1 == len(table.grid.rows):
+        if table in same:
             continue
         keyed = set(required) <= names and (shared - set(required) or names & GROUPING)
-        if keyed or len(shared) >= max(2, len(best.places) - 1):
+        if table.start + 1 < len(table.grid.rows) and (keyed or len(shared) >= max(2, len(best.places) - 1)):
             raise InputError(
                 f"{path}: the sheets {best.grid.title!r} and {table.grid.title!r} both look like the table, but only "
                 f"one has the column {some(sorted(names ^ best.places.keys()))}. Give them the same header to read "
                 "both, or hide the one that is not meant."
             )
+        if sum(Path(file).suffix in endings for file in _files(table.grid) - files) > 1:
+            raise InputError(
+                f"{path}: the sheet {table.grid.title!r} lists files that {best.grid.title!r} does not. Give them the "
+                "same header to read both, or hide the one that is not meant."
+            )
     return same
+
+
+def _files(grid: Grid) -> set[str]:
+    return {re.split(r"[/\\]", cell)[-1].lower() for _, cells in grid.rows for cell in cells if ENDING.search(cell)}
 
 
 def _read(path: Path, table: _Table, columns: Columns, titled: bool = False) -> Sheet:

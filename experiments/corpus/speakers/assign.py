@@ -104,7 +104,7 @@ def from_table(listing: Listing, clues: Clues, table: Sheet, setting: str | None
     for heading in used:
         for (where, _), cell in zip(table.rows, table.cells[heading], strict=True):
             refuse_error(where, heading, cell)
-    named = {one: ["" if columns.is_blank(cell) else cell for cell in table.cells[one]] for one in (*used, *candidates)}
+    named = {one: columns.named_cells(table.cells[one]) for one in (*used, *candidates)}
     clues = replace(clues, columns={**table.cells, **named})
     if setting and stated:
         people = by_setting(listing, clues, setting)

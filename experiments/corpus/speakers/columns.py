@@ -17,6 +17,7 @@ HEADING = re.compile(
     r"|(?:hospital|medicalrecord)(?:no|number)|pid|mrn|u?subjid"
 )
 DITTO = {"ditto", "same", "sameasabove", "asabove", '"', "''", "\u201d", "\u3003", "^", "-"}
+UNKNOWN = {"n/a", "unknown", "missing", "null"}
 
 
 def person_columns(columns: Mapping[str, list[str]], first: str | None) -> list[str]:
@@ -50,6 +51,12 @@ def disagreement(first: Sequence[str], second: Sequence[str]) -> tuple[int, int]
 def is_blank(cell: str) -> bool:
     """Say whether ``cell`` names nobody, being empty or a ditto mark."""
     return not words(cell) or cell in DITTO or key(cell) in DITTO
+
+
+def named_cells(cells: Sequence[str]) -> list[str]:
+    """Return ``cells`` with those that name nobody made blank. NA does so among codes, but may be initials."""
+    unknown = UNKNOWN | {"na"} if any(re.search(r"\d", cell) for cell in cells) else UNKNOWN
+    return ["" if is_blank(cell) or cell.casefold() in unknown else cell for cell in cells]
 
 
 def filled_down(cells: Sequence[str]) -> list[str]:

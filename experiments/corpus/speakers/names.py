@@ -5,7 +5,6 @@ import re
 from experiments.corpus.formats.reading import folded
 
 DATE = re.compile(r"(?:19|20)\d\d[-_./]?[01]\d[-_./]?[0-3]\d(?!\d)|\d\d?[-_./]\d\d?[-_./](?:19|20)\d\d(?!\d)")
-PART = re.compile(rf"{DATE.pattern}|\d+|[^\d\s_.,/#()\[\]\u2010-\u2015-]+")
 
 # Folders that sort files by kind, and say nothing about who speaks.
 KINDS = {"audio", "audios", "recordings", "media", "text", "texts", "transcript", "transcripts", "transcription"}
@@ -33,6 +32,10 @@ OCCASIONS |= {"baseline", "followup", "follow", "up", "retest", "pre", "post", "
 OCCASIONS |= {"timepoint", "take", "part", "trial", "run", "chunk", "segment", "seg", "repeat", "copy"}
 # Words for what many people share.
 PLACES = {"site", "centre", "center", "clinic", "hospital", "ward", "cohort", "batch", "group", "room", "fold"}
+
+_LETTER = r"[^\d\s_.,/#()\[\]\u2010-\u2015-]"
+_TASK = "|".join(sorted(word for word in OCCASIONS if len(word) > 5 or word == "visit"))  # too long to occur by chance
+PART = re.compile(rf"{DATE.pattern}|\d+|{_LETTER}+?(?=(?i:{_TASK}))|{_LETTER}+")  # SmithCookie has two parts
 
 
 def parts(name: str) -> list[re.Match[str]]:

@@ -32,7 +32,10 @@ SHARED = {"education", "educ", "edu", "years", "yrs", "school", "language", "acc
 SHARED |= {"ethnicity", "race", "occupation", "task", "prompt", "stimulus", "date", "year", "duration", "length"}
 SHARED |= {"seconds", "count", "words", "score", "total", "moca", "mmse", "cdr", "ace", "adas", "gds", "apoe", "age"}
 SHARED |= {"severity", "stage", "subtype", "diagnosis", "notes", "note", "comment", "comments", "text", "device"}
-SHARED |= {"microphone", "interviewer", "examiner", "rater", "clinician", "transcriber", "height", "weight", *PLACES}
+SHARED |= {"recall", "fluency", "naming", "memory", "ravlt", "bnt", "tmt", "faq", "npi", "iq", "height", "weight"}
+# A code or a name under such a heading is that of someone or something other than the participant.
+NOT_PEOPLE = {"microphone", "device", "interviewer", "examiner", "rater", "clinician", "transcriber", "assessor", "icd"}
+SHARED |= NOT_PEOPLE | PLACES
 CATEGORIES = {word for word in (*LABEL, *SEXES, *SPLITS) if not word.isdigit()}
 
 
@@ -68,7 +71,7 @@ def _in_columns(clues: Clues, headings: Sequence[str]) -> Iterator[Suspect]:
         named, shared = bool(said & IDENTIFIERS) and not {"number", "of"} <= said, bool(said & SHARED)
         measured = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", cell) or len(cell) > LONGEST_NAME for cell in cells)
         dated = any(map(DATE.match, cells)) and not said & {"dob", "born"}
-        if (shared or measured or dated) and not named:
+        if (shared or measured or dated) and not named or said & NOT_PEOPLE and not said & PERSON_WORDS:
             continue
         coded = all(re.fullmatch(r"[^\W\d]+[- ]?\d[\w-]*", cell) for cell in cells)
         groups = grouped(clues.columns[heading])
@@ -114,7 +117,9 @@ def _in_span(clues: Clues, source: str, span: str, restarts: bool) -> Iterator[S
         code &= not any(is_occasion(value) or words(value)[0] in {*SHARED, *SEXES} for value in values)
         word = all(value.isalpha() and len(value) > 2 for value in values)
         usual = 2 * len(repeated) > len(groups)
-        if not ((differ_by(OCCASIONS) and (code or usual)) or ((code or word) and not differ_by(CATEGORIES | PLACES))):
+        only_occasions = all(word in OCCASIONS for one in differing for word, _ in one)
+        by_occasion = differ_by(OCCASIONS) and (code or usual or only_occasions)
+        if not (by_occasion or ((code or word) and not differ_by(CATEGORIES | PLACES))):
             return
     numbered = all(any(map(str.isdigit, value)) for value in values)
     # p01_cookie and p01_recall, 002-0 and 002-1, or ann and ann_2 leave little doubt, whatever their labels.
@@ -130,7 +135,8 @@ def _in_span(clues: Clues, source: str, span: str, restarts: bool) -> Iterator[S
     elif not all(SHORT_DATE.fullmatch(pieces[group[0]]) for group in groups):
         serial = restarts and not span and any(words(value)[-1] == "1" for value in values)
         lenient = all(words(value)[-1].isdigit() for value in values)
-        if _like_people(groups, clues.rows, numbered and not serial, lenient):
+        dated = all(one and all(DATE.fullmatch(number or word) for word, number in one) for one in differing)
+        if _like_people(groups, clues.rows, (numbered or dated) and not serial, lenient):
             yield Suspect(term, groups)
 
 

@@ -14,6 +14,7 @@ _FOOTER = re.compile(
     |(?:automatically\ |auto-?)?(?:generated|powered|created|exported)\ (?:by|with|using)\ (?-i:[A-Z]).{0,60}
     |(?:end|start|beginning)\ of\ (?:the\ )?(?:transcript\w*|recording|interview|audio|file|session|tape)\b[\W\d]*
     |(?:recording|transcript|audio|interview)\ (?:ends|ended|starts|begins)\W*|(?-i:END)\W*|confidential\W*
+    |(?-i:[A-Z]).{0,60}\ (?:started|stopped)\ transcription
     |thank\ you\ for\ (?:using|choosing)\ (?-i:[A-Z]).{0,60}
     |(?:transcribed\ |copyright\ |©|https?://|www\.).{0,150})""",
     re.IGNORECASE | re.VERBOSE,
@@ -76,9 +77,15 @@ def first_in_doubt(lines: list[Line], doubtful: set[int], whole: list[Line]) -> 
             return line
         if line is whole[0] and len(worded) > 1 and _is_title(line, worded[1:]):
             return line
-        if line is whole[-1] and line.gap and _DATE_OR_ID.search(text) and not SPOKEN.search(text):
+        if line is whole[-1] and line.gap and _is_closing_note(text):
             return line
     return None
+
+
+def _is_closing_note(text: str) -> bool:
+    """Tell whether a last line that stands apart holds a date or a code, or starts as a header's field does."""
+    field = text[:1].isupper() and text[-1] not in ".?!" and " " in text and header_terms(text.split()[0])
+    return bool((field or _DATE_OR_ID.search(text)) and not SPOKEN.search(text))
 
 
 def _is_field(line: Line) -> bool:
@@ -113,7 +120,7 @@ def _header_block(lines: list[Line]) -> int:
     count, inside = 0, False
     for at, line in enumerate(lines):
         inside &= not line.gap
-        numbered = line.speaker and role(line.speaker) and re.fullmatch(r"\S*\d\S*", line.text)
+        numbered = line.speaker and role(line.speaker) and re.fullmatch(r"[^\s:]*\d[^\s:]*", line.text)
         identified = numbered and (_DATE_OR_ID.search(line.text) or at == 0 and _is_set_apart(lines))
         if _is_field(line) or _is_header_line(line, True) or identified:
             count, inside = at + 1, True

@@ -97,6 +97,10 @@ def _without_cues(lines: list[Line]) -> list[Line]:
         if not (timed or skipping or identifier or before_timing and _counts_cues(line, lines, timing)):
             line.gap = False
             kept.append(line)
+        elif identifier and (
+            voice := re.fullmatch(r'\d+ "(.+)" \(\d+\)\s*', line.text)
+        ):  # Webex names its speakers so.
+            kept.append(Line(line.number, "", False, speaker=voice[1]))
     return kept
 
 

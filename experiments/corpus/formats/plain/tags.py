@@ -17,16 +17,17 @@ REMARK = (
     r"\([^()]{0,2000}\)|\[[^\[\]]{0,2000}\]|\{[^{}]{0,2000}\}|（[^（）]{0,2000}）|【[^【】]{0,2000}】|<[^<>\s]{1,40}>"
 )
 WRAPPED = 40  # A line of this many characters may have been broken by an editor in the middle of a sentence.
+LONGEST_NAME = 4  # More words than this before a colon are speech, unless they recur or are written as a name.
 
 _WORD = r"""(?![-_#])[^\s:：,;!?()\[\]<>{}*|="。，？！【】（）]{1,40}?"""
-_NAME = rf"(?P<name>{_WORD}(?:,? #?{_WORD}){{0,3}}?)"
+_NAME = rf"(?P<name>{_WORD}(?:,? #?{_WORD}){{0,6}}?)"
 _START = rf'^[-*_#>•"\s]{{0,12}}(?:(?:{STAMP}|\d+[.)]?)[-|\s]+)?[*_]{{0,2}}'
 _TIME = rf"(?P<time>[-,|@\s]{{0,9}}[\[(]?{STAMP}[\])]?)"
 _BRACKETED = rf"[\[(<【（]\s*(?:{STAMP}[-\s]+)?{_NAME}(?:[-,\s]+{STAMP})?:?\s*[\])>】）]"
 _COLON = rf"[*_]*(?:\s*(?:{REMARK}))?{_TIME}?[*_]*\s*(?:：|:(?!//)(?!(?<=\d:)\d))[*_]*"
 COLON_STYLES = [re.compile(_START + name + _COLON) for name in (_BRACKETED, _NAME)]
 OTHER_STYLES = {
-    "timed": re.compile(rf"{_START}{_NAME}[*_]*(?=[-,|@\s\[(]){_TIME}[*_]*(?:\s*-+\s|\s|$)"),
+    "timed": re.compile(rf"{_START}{_NAME}[*_]*(?: (?:{REMARK}))??(?=[-,|@\s\[(]){_TIME}[*_]*(?:\s*-+\s|\s|$)"),
     "bracketed": re.compile(rf"{_START}{_BRACKETED}{_TIME}?"),
     "alone": re.compile(rf"{_START}{_NAME}[*_]*$"),
     "marked": re.compile(rf"{_START}{_NAME}[*_]*(?P<mark>\s+-+(?=\s|$)|-+\s|[.,]\s|\s*[>;)=|]|\s*\t|\s\s+|\*\*\s)"),
@@ -56,8 +57,10 @@ def find_tags(lines: list[Line], named: Collection[str]) -> None:
                 _take(line, match)
     for style, pattern in OTHER_STYLES.items():
         groups = defaultdict[str, Candidates](dict)
-        for at, line in enumerate(lines):
-            if line.speaker is None and (match := pattern.match(line.text)) and _may_be_tag(match["name"], named):
+        matches = {at: pattern.match(line.text) for at, line in enumerate(lines) if line.speaker is None}
+        headed = style == "timed" and _heads_turns([match for match in matches.values() if match], lines)
+        for at, match in matches.items():
+            if match and (_may_be_tag(match["name"], named) or headed and match.end() == len(match.string)):
                 groups[match.groupdict().get("mark", "").strip()][at] = match
         for group in groups.values():
             for at, match in _confirmed(style, group, lines, named).items():
@@ -104,10 +107,11 @@ def _is_tag(match: re.Match[str], repeated: bool, wrapped: bool, tagged: bool) -
         wrapped: Whether the line may continue a sentence that an editor broke.
         tagged: Whether the file has tags that are certain, which makes one more likelier.
     """
-    name, rest = match["name"], match.string[match.end() :]
+    name, rest = re.sub(r"(?i) no\.?$", "", match["name"]), match.string[match.end() :]  # As in "Hospital no:".
     if wrapped and name.islower() and not repeated:
         return bool(role(name) == "participant" or is_unmistakable(name))
-    if role(name) or is_unmistakable(name.removeprefix("the ")) or re.fullmatch(r"[A-Z]\d*|Me|You", name):
+    speaker = name.removeprefix("the ").removesuffix(" said")
+    if role(name) or is_unmistakable(speaker) or re.fullmatch(r"[A-Z]\d*|Me|You", name):
         return True
     if name.islower() and rest[:1].isalpha() and match[0].endswith(":") and not repeated:
         return False  # A colon within a word marks a drawn-out sound.
@@ -115,9 +119,17 @@ def _is_tag(match: re.Match[str], repeated: bool, wrapped: bool, tagged: bool) -
         return True
     if SPOKEN.search(name) and not any(role(word) for word in name.split()[1:2] if word.istitle()):
         return False
-    return is_name(name.title() if repeated or tagged and not wrapped or " " not in name else name) or any(
-        map(role, name.split())
-    )
+    if len(name.split()) > LONGEST_NAME:
+        return repeated and name[0].isupper() or is_name(name)
+    likely = repeated or tagged and not wrapped or " " not in name
+    return is_name(name.title() if likely else name) or any(map(role, name.split()))
+
+
+def _heads_turns(matches: list[re.Match[str]], lines: list[Line]) -> bool:
+    """Tell whether the same words and a time stand above several turns, which shows them to be a name of any shape."""
+    names = Counter(match["name"] for match in matches if match.end() == len(match.string))
+    alternate = 2 * sum(bool(re.search(rf"{STAMP}\W*$", line.text)) for line in lines) <= len(lines)
+    return alternate and any(count > 1 and not SPOKEN.search(name) for name, count in names.items())
 
 
 def _may_be_tag(name: str, named: Collection[str]) -> bool:

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from experiments.corpus.formats.marks import Turn
+from experiments.corpus.formats.marks import Turn, named_keys
 from experiments.corpus.formats.pauses import MARKS, pause_mark
 from experiments.corpus.formats.plain.headers import first_in_doubt, without_headers
-from experiments.corpus.formats.plain.lines import Line, read_lines, remove_inner_times, unclear
+from experiments.corpus.formats.plain.lines import Line, is_certain, read_lines, remove_inner_times, unclear
 from experiments.corpus.formats.plain.tags import REMARK, find_tags, split_at_inner_tags
 from experiments.corpus.formats.plain.wording import SPOKEN, role
 from experiments.corpus.formats.tables import key
@@ -29,7 +29,7 @@ def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     Returns:
         The participant's untagged opening words, which may be none, and then a turn for each tag.
     """
-    named = {key(name) for name in (code, *code.split(","))} if code else set()
+    named = named_keys(code)
     lines = read_lines(text.translate(PLAIN), path)
     find_tags(lines, named)
     remove_inner_times(lines)
@@ -52,6 +52,9 @@ def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     if doubt := first_in_doubt(opening + untagged, doubtful, lines):
         cause = "this may be a title, a header or a note. Delete it or put it in brackets; or tag each turn"
         raise unclear(path, doubt, cause)
+    timed = [line for line in opening if is_certain(re.sub(REMARK, "", line.text))]
+    if len(timed) > max(1, len(opening) / 2):
+        raise InputError(f"{path}, line {timed[0].number}: cannot part the times from the speech. Leave the times out.")
     return [Turn(True, str(path), text=_spoken(opening))] + [
         Turn(turn[0].speaker in participants, f"{path}, line {turn[0].number}", text=_spoken(turn)) for turn in tagged
     ]
@@ -69,11 +72,14 @@ def _participants(turns: list[list[Line]], named: set[str], path: Path, code: st
             raise InputError(f"{path}: data.participant names more than one of the speakers in this file")
         return found or _none_named(tags, path, code)
     if strangers := [line for tag, line in tags.items() if role(tag) is None]:
-        cause = "this tag does not say who the participant is. Delete the line if it is a header; or keep it"
+        cause = (
+            "this tag does not say who the participant is. Delete the line if it is a header, or its colon if it is "
+            "speech; or keep it"
+        )
         raise unclear(path, min(strangers, key=lambda line: line.number), cause)
     found = {tag for tag in tags if role(tag) == "participant"}
     people = {re.sub(r"\D", "", turn[0].speaker or ""): turn[0] for turn in turns if turn[0].speaker in found}
-    if len(people.keys() - {""}) > 1:
+    if len(people.keys() - {""}) > 1 or {"", "2"} <= people.keys():
         raise unclear(path, list(people.values())[-1], "the tags name more than one participant. Choose one")
     return found
 

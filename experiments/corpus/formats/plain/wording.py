@@ -23,6 +23,7 @@ UNMISTAKABLE = {"interviewer", "interviewee", "investigator", "examiner", "exper
 OTHERS = {
     *marks.INTERVIEWER,
     *_keys("""experimenter researcher therapist assessor tester rater moderator facilitator psychologist
+    neuropsychologist psychiatrist geriatrician slt
     neurologist physician nurse dr slp caregiver carer spouse wife husband daughter son entrevistador entrevistadora
     investigador investigadora examinador examinadora doctora médico médica terapeuta enquêteur enquêtrice examinateur
     examinatrice médecin docteur interviewerin arzt ärztin untersucher untersucherin intervistatore
@@ -86,7 +87,7 @@ def is_name(text: str) -> bool:
     """Tell whether ``text`` looks like a name or a code: a few words, none of them spoken or in lower case."""
     if len(text) == 1:
         return not text.islower() and not SPOKEN.search(text) or text in "AI"
-    words = [word for word in text.split() if word not in ("van", "von", "de", "da", "der")]
+    words = [word for word in text.split() if word not in ("van", "von", "de", "da", "der", "den", "la", "le", "del")]
     short = len(words) <= 4 and len(re.findall(r"[\u3040-\u9fff]", text)) <= 5 and len(text) <= 40
     return short and not SPOKEN.search(text) and not any(word[0].islower() for word in words)
 
