@@ -140,3 +140,10 @@ def test_a_resumed_transcription_folder_is_made_private(tmp_path):
     Folder(tmp_path).claim([], object(), "model", "revision")
     modes = [stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (files[0].parent, *files)]
     assert modes == [0, 0, 0, 0, 0o055]
+
+
+@pytest.mark.parametrize(
+    "text", ["A cat sleeps.\n\nTime for tea", "Lots of things going on today: a cat", "Oh no: a cat"]
+)
+def test_speech_that_resembles_a_note_or_a_tag_is_kept(tmp_path, text):
+    assert said(tmp_path, text) == " ".join(text.split())

@@ -77,15 +77,19 @@ def first_in_doubt(lines: list[Line], doubtful: set[int], whole: list[Line]) -> 
             return line
         if line is whole[0] and len(worded) > 1 and _is_title(line, worded[1:]):
             return line
-        if line is whole[-1] and line.gap and _is_closing_note(text):
+        if line is whole[-1] and line.gap and _is_closing_note(text, any(one.speaker for one in whole)):
             return line
     return None
 
 
-def _is_closing_note(text: str) -> bool:
-    """Tell whether a last line that stands apart holds a date or a code, or starts as a header's field does."""
+def _is_closing_note(text: str, tagged: bool) -> bool:
+    """Tell whether a last line that stands apart holds a date or a code, or starts as a header's field does.
+
+    "Cookie jar" starts so too, so such a start counts only with a number or below ``tagged`` turns.
+    """
     field = text[:1].isupper() and text[-1] not in ".?!" and " " in text and header_terms(text.split()[0])
-    return bool((field or _DATE_OR_ID.search(text)) and not SPOKEN.search(text))
+    headed = field and (tagged or any(map(str.isdigit, text)))
+    return bool((headed or _DATE_OR_ID.search(text)) and not SPOKEN.search(text))
 
 
 def _is_field(line: Line) -> bool:
