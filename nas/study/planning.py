@@ -81,7 +81,8 @@ def _merged(
         raise _unsearchable(KIND, config)
     source, places = config or "options", [config.parent] if config else []
     # What selects the branches comes first, since it decides what the other keys mean.
-    tried = {switch_of(branch.name): "beside" for branch in _added_branches(chosen)}
+    joins = (filed | dict(changes)).get("fusion.operator") != "sequence_attention"  # which reads one branch a modality
+    tried = {switch_of(branch.name): "beside" for branch in _added_branches(chosen) if joins}
     selecting = {key: value for key, value in (tried | filed | dict(changes)).items() if key == KIND or key in tried}
     selecting |= {key: value for key, value in (filed | dict(changes)).items() if key.endswith("_branch")}
     if switch_of(str(selecting.get(KIND))) in tried.keys() - filed.keys() - changes.keys():
@@ -137,7 +138,7 @@ def _declared(request: _Request) -> Space:
     declared = SPACES[request.preset.space] | request.preset.dimensions
     declared["fusion.operator"] = (*extremes(declared["fusion.operator"]), *ADDED_OPERATORS)
     for branch in _added_branches(request.preset):
-        declared |= {switch_of(branch.name): ("beside", "off")} if branch.name != settings.kind else {}
+        declared |= {switch_of(branch.name): ("beside", "off")} if branch.name in settings.switches else {}
         declared |= {f"{branch.name}.{name}": dimension for name, dimension in branch.space.items()}
     if request.preset.space != "joint":  # a space's encoder dimensions are for its main branch, unless it joins two
         declared = {key: d for key, d in declared.items() if not key.startswith("ssl.") or settings.kind == "ssl"}
