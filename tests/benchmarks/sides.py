@@ -13,10 +13,10 @@ class Clock:
     """A side calls ``start`` before each step and ``stop`` after it."""
 
     def __init__(self, pipe, device):
-        self.pipe, self.cuda, self.inactive = pipe, device.startswith("cuda"), None
+        self.pipe, self.cuda, self.idle = pipe, device.startswith("cuda"), None
 
     def start(self):
-        self.inactive = self.inactive or psutil.Process().memory_info().rss
+        self.idle = self.idle or psutil.Process().memory_info().rss
         self.pipe.recv()
         self.began = time.perf_counter()
 
@@ -27,7 +27,7 @@ class Clock:
             torch.cuda.synchronize()
         seconds = time.perf_counter() - self.began
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        self.pipe.send((seconds, torch.cuda.max_memory_allocated() if self.cuda else peak - self.inactive))
+        self.pipe.send((seconds, torch.cuda.max_memory_allocated() if self.cuda else peak - self.idle))
 
     def repeat(self, step):
         while True:
