@@ -46,7 +46,7 @@ Strategy = Annotated[
 OneShot = Annotated[bool | None, Option(help="Let the supernet choose the fusion operator, pooling and layer.")]
 Sampler = Annotated[Literal["tpe", "random", "grid"] | None, Option(help="How trials are drawn.")]
 SpeechModel = Annotated[
-    str | None, Option(help="The speech encoder (HuBERT, wav2vec 2.0, XLS-R or WavLM): a name or a folder.")
+    str | None, Option(help="The speech encoder (HuBERT, wav2vec 2.0, WavLM or Whisper): a name or a folder.")
 ]
 TextModel = Annotated[str | None, Option(help="A BERT-like model: a name or a folder.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

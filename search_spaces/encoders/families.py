@@ -77,8 +77,30 @@ class Wav2Vec2Family(SpeechFamily):
         return SpeechStack(self, first, last)
 
 
-OWN_FAMILIES = ("hubert", "wav2vec2", "wavlm")
-FAMILIES: dict[str, type[SpeechFamily]] = dict.fromkeys(OWN_FAMILIES, Wav2Vec2Family)  # plug-ins add theirs
+class WhisperFamily(SpeechFamily):
+    """The encoder of Whisper, without its decoder."""
+
+    HOP, LEAST_SAMPLES = 160, 400  # between the frames of its spectrogram, and in one of them
+
+    @property
+    def depth(self) -> int:
+        """The number of the encoder's layers."""
+        return int(self.config.encoder_layers)
+
+    def frames(self, samples: int) -> int:
+        """Return how many frames it makes of that many ``samples``: one for every two of the spectrogram."""
+        return (max(samples, self.LEAST_SAMPLES) // self.HOP + 1) // 2
+
+    def stack(self, first: int | None = None, last: int | None = None) -> "nn.Module":
+        """Return the layers from state ``first``, or from the samples, to state ``last``."""
+        from search_spaces.encoders.whisper import WhisperStack
+
+        return WhisperStack(self, first, last)
+
+
+OWN_FAMILIES: dict[str, type[SpeechFamily]] = dict.fromkeys(("hubert", "wav2vec2", "wavlm"), Wav2Vec2Family)
+OWN_FAMILIES["whisper"] = WhisperFamily
+FAMILIES = dict(OWN_FAMILIES)  # plug-ins add theirs
 
 
 def family_of(model: str) -> SpeechFamily:

@@ -76,6 +76,10 @@ def comparisons(extras):
             "peak": partial(steps.product, size=PRODUCT),
         },
     )
+    for chunk, seconds in ((30, 120), (10, 60), (2, 20)):
+        fill = partial(steps.fill_cache, seconds=seconds, model="openai/whisper-base", chunk=chunk)
+        sides = {"ours": partial(fill, transformers=False), "Transformers": partial(fill, transformers=True)}
+        yield f"whisper-base, {seconds} s in chunks of {chunk} s", sides
 
 
 def start_up(folder):

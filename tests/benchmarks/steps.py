@@ -226,7 +226,7 @@ def _noise(folder, seconds):
     return Recording("noise", "noise", path, seconds=seconds)
 
 
-def fill_cache(clock, device, transformers, seconds):
+def fill_cache(clock, device, transformers, seconds, model=WAV2VEC, chunk=10):
     """From an audio file to all its states in float16 on disk, loading the model included."""
     from dataclasses import replace
     from itertools import count
@@ -244,19 +244,23 @@ def fill_cache(clock, device, transformers, seconds):
     console.quiet = True
     os.environ["DEMENTIA_NAS_CACHE"] = folder = tempfile.mkdtemp(dir=os.environ.get("BENCHMARK_SCRATCH"))
     recording, names = _noise(Path(folder), seconds), count()
-    extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC)
+    extractor = AutoFeatureExtractor.from_pretrained(model)
 
     @torch.inference_mode()
     def theirs():
-        model, states = AutoModel.from_pretrained(WAV2VEC, local_files_only=True).to(device), []
-        for chunk in torch.from_numpy(waveform(recording)).split(160_000):
-            values = extractor(chunk.numpy(), sampling_rate=16000, return_tensors="pt").input_values.to(device)
-            states.append(torch.cat(model(values, output_hidden_states=True).hidden_states).half())
+        network, states = AutoModel.from_pretrained(model, local_files_only=True).to(device), []
+        network = network.encoder if "whisper" in model else network
+        for samples in torch.from_numpy(waveform(recording)).split(16_000 * chunk):
+            values = extractor(samples.numpy(), sampling_rate=16000, return_tensors="pt")[network.main_input_name]
+            found = network(values.to(device), output_hidden_states=True).hidden_states
+            states.append(torch.cat(found)[:, : len(samples) // 320].half())
         np.save(f"{folder}/{next(names)}.npy", torch.cat(states, 1).cpu().numpy())
 
     def mine():
         speech_features.fill(
-            [replace(recording, digest=str(next(names)))], SslBranch(model=WAV2VEC), torch.device(device)
+            [replace(recording, digest=str(next(names)))],
+            SslBranch(model=model, chunk_seconds=chunk),
+            torch.device(device),
         )
 
     clock.repeat(theirs if transformers else mine)
