@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Branch", "Corpus", "InputError", "Layout", "Retraining", "Row", "Search", "SpeechFamily", "TrainedModel",
     "VectorBranch", "add_branch", "add_cell_operation", "add_corpus", "add_fusion_operator", "add_speech_family",
-    "load_corpus", "load_model", "retrain", "search", "setting",
+    "features", "load_corpus", "load_model", "retrain", "search", "setting",
 ]  # fmt: skip
 
 
@@ -182,6 +182,30 @@ def retrain(
     changes = {key: value for key, value in changes.items() if not key.startswith("data.") or known.get(key) != value}
     names, compute = chosen_baselines(",".join(baselines)), Compute(device, workers=workers)
     return Retraining(run(file, found, path, _path(out), changes, names, {}, compute).folder)
+
+
+def features(
+    data: Corpus | Place | None = None,
+    *,
+    speech_models: Place | Sequence[Place] = (),
+    text_models: Place | Sequence[Place] = (),
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> "pd.DataFrame":
+    """Return each recording's id and pooled encoder layers as a row, as ``dementia-nas features`` writes them.
+
+    Args:
+        data: A corpus or its path. Without it, the synthetic demo.
+        speech_models: One or more speech encoders, each by its name or its folder.
+        text_models: The same for text encoders.
+        settings: The ``data.*`` settings by which the corpus is read.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+    from nas.workflows.features import run
+
+    path, changes = _data(data, settings, {})
+    speech, text = ([str(m)] if isinstance(m, str | Path) else list(map(str, m)) for m in (speech_models, text_models))
+    return run(path, Settings().changed(data_changes(changes)).data, speech, text, device)
 
 
 def load_model(

@@ -123,3 +123,8 @@ class Features:
         """Yield each transcript's token states after ``layer`` layers of the encoder of ``branch``."""
         self._check_vocabulary(branch.model)
         return map(text_features.read, text_features.states(self.texts, branch, layer, self.device))
+
+    def text_layer_means(self, branch: TextBranch) -> np.ndarray:
+        """Return the mean over the tokens of every state of the encoder of ``branch``, as [rows, states, width]."""
+        self._check_vocabulary(branch.model)
+        return text_features.layer_means(self.texts, branch, self.device)

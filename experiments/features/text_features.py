@@ -1,8 +1,9 @@
 """The hidden states of a text encoder's frozen layers, computed once for each transcript and cached."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from experiments.console import progress
@@ -25,20 +26,41 @@ def states(texts: Sequence[str], spec: TextBranch, layer: int, device: torch.dev
     """
     key = VERSION, pretrained.revision(spec.model, OPTION), spec.max_tokens, spec.overflow, layer
     paths = [cache.entry("text", *key, text) for text in texts]
-    if missing := {path: text for path, text in zip(paths, texts, strict=True) if not _is_cached(path)}:
-        model = pretrained.encoder(spec.model, OPTION).eval().to(device)
-        top = layer == model.config.num_hidden_layers
-        with progress("Text encoder", len(missing)) as advance, torch.inference_mode():
-            for path, text in missing.items():
-                ids, lengths = tokenize(spec, text)
-                outputs = [
-                    model(window[None].to(device), output_hidden_states=not top) for window in ids.split(lengths)
-                ]
-                windows = [(out.last_hidden_state if top else out.hidden_states[layer])[0] for out in outputs]
-                cache.save(_lengths(path), torch.tensor(lengths).numpy())
-                cache.save(path, torch.cat(windows).cpu().numpy())
-                advance(1)
+    missing = {path: text for path, text in zip(paths, texts, strict=True) if not _is_cached(path)}
+    for path, lengths, outputs in _encoded(missing, spec, device):
+        cache.save(_lengths(path), np.array(lengths))
+        cache.save(path, torch.cat([window[layer][0] for window in outputs]).cpu().numpy())
     return paths
+
+
+def layer_means(texts: Sequence[str], spec: TextBranch, device: torch.device) -> np.ndarray:
+    """Return the mean over the tokens of every state of each of ``texts``, as [texts, states, width].
+
+    The encoder of ``spec`` runs on ``device`` once for each text that is not in the cache.
+    """
+    key = VERSION, pretrained.revision(spec.model, OPTION), spec.max_tokens, spec.overflow, "layer means"
+    paths = [cache.entry("text", *key, text) for text in texts]
+    for path, _, outputs in _encoded(
+        {p: text for p, text in zip(paths, texts, strict=True) if not cache.has(p)}, spec, device
+    ):
+        cache.save(path, torch.stack([torch.cat(window).mean(1) for window in outputs]).mean(0).cpu().numpy())
+    return np.stack([np.array(cache.load(path)) for path in paths])
+
+
+def _encoded(
+    missing: dict[Path, str], spec: TextBranch, device: torch.device
+) -> Iterator[tuple[Path, list[int], list[list[torch.Tensor]]]]:
+    """Yield each text's entry, the lengths of its windows, and each window's states [1, tokens, width]."""
+    if not missing:
+        return
+    model = pretrained.encoder(spec.model, OPTION).eval().to(device)
+    with progress("Text encoder", len(missing)) as advance:
+        for path, text in missing.items():
+            ids, lengths = tokenize(spec, text)
+            with torch.inference_mode():
+                outputs = [model(window[None].to(device), output_hidden_states=True) for window in ids.split(lengths)]
+            yield path, lengths, [[*out.hidden_states[:-1], out.last_hidden_state] for out in outputs]
+            advance(1)
 
 
 def read(path: Path) -> Tokens:

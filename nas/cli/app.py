@@ -222,6 +222,24 @@ def transcribe(
 
 
 @app.command()
+def features(
+    out: Annotated[Path, Option(help="The new CSV file.")],
+    path: CorpusPath = None,
+    speech_model: Annotated[list[str] | None, Option(help="A speech encoder. May be repeated.")] = None,
+    text_model: Annotated[list[str] | None, Option(help="A text encoder. May be repeated.")] = None,
+    set_: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Write each recording's pooled encoder layers as a row of a table, for use in other software."""
+    options = data_settings_of(set_).data
+    from nas.workflows.features import check_out, run, write
+
+    check_out(out)
+    write(run(path, options, speech_model or [], text_model or [], device), out)
+    print(out)
+
+
+@app.command()
 def compare(first: Path, second: Path, as_json: Json = False) -> None:
     """The paired difference between two scored runs, with its interval and test."""
     from nas.cli.run_results import print_comparison

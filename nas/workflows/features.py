@@ -1,0 +1,105 @@
+"""The workflow of ``dementia-nas features``, which gives each recording's pooled layers as a row of a table."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from experiments.config.changes import whole_path
+from experiments.config.data import DataOptions
+from experiments.console import say
+from experiments.corpus.formats.spreadsheet import csv_text
+from experiments.corpus.loading import examine
+from experiments.corpus.sources import list_corpus
+from experiments.files import atomic
+from experiments.runs.revisions import revision
+from search_spaces.branches.base import without_folders
+from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.text import TextBranch
+from search_spaces.encoders.families import family_of
+from search_spaces.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+
+def run(
+    path: Path | None, options: DataOptions, speech_models: Sequence[str], text_models: Sequence[str], device: str
+) -> "pd.DataFrame":
+    """Return a row for each recording: its id, and then each named model's pooled layers. No label is read or needed.
+
+    Args:
+        path: A manifest or a corpus folder, or None for the demo.
+        options: How the corpus is read.
+        speech_models: The speech encoders, each of whose states is pooled by its mean and its deviation over time.
+        text_models: The text encoders, each of whose states is pooled by its mean over the tokens.
+        device: The device that runs the encoders.
+    """
+    models = {"speech": _by_name(speech_models), "text": _by_name(text_models)}
+    if not any(models.values()):
+        raise InputError(
+            "name an encoder with --speech-model or --text-model, such as --speech-model openai/whisper-base"
+        )
+    if idle := options.changed("test_fraction", "split_seed"):
+        raise InputError(f"data.{idle[0]} does not apply to features, which makes no split")
+    listing = list_corpus(path, options, people=False)
+    corpus = examine(listing, options, audio=bool(speech_models), text=bool(text_models), labels=False)
+    listing.refuse()
+    for note in corpus.notes:
+        say(note)
+    for modality, named in models.items():  # so that a model that cannot be had fails before any is run
+        for model in named.values():
+            revision(modality, model)
+
+    import pandas as pd
+    import torch
+
+    from experiments.features.store import Features
+    from experiments.training.runtime import choose_runtime
+
+    store, tables = Features(corpus.recordings, choose_runtime(device).device), []
+    states = {name: range(family_of(model).depth + 1) for name, model in models["speech"].items()}
+    for name, model in models["text"].items():
+        tables.append(_table(name, ["mean"], store.text_layer_means(TextBranch(model=model))[:, :, None]))
+    for place, (name, model) in enumerate(models["speech"].items()):
+        layers = [store.speech_statistics(SslBranch(model=model), (state,))[:, :2] for state in states[name]]
+        tables.insert(place, _table(name, ["mean", "std"], torch.stack(layers, 1).cpu().numpy()))
+    return pd.concat([pd.DataFrame({"id": [one.id for one in corpus.recordings]}), *tables], axis=1)
+
+
+def _by_name(models: Sequence[str]) -> dict[str, str]:
+    """Return the models by the names of their columns, which give away no local path."""
+    found: dict[str, str] = {}
+    for model in map(whole_path, models):
+        if found.setdefault(name := without_folders(model), model) != model:
+            raise InputError(
+                f"{found[name]} and {model} would both have columns called {name}. Write a table for each."
+            )
+    return found
+
+
+def _table(name: str, statistics: list[str], values: "np.ndarray") -> "pd.DataFrame":
+    import pandas as pd
+
+    rows, states, _, width = values.shape
+    columns = [f"{name}/layer{n}/{kind}/{unit}" for n in range(states) for kind in statistics for unit in range(width)]
+    return pd.DataFrame(values.reshape(rows, -1), columns=columns)
+
+
+def check_out(out: Path) -> None:
+    """Refuse an ``out`` that is not a new CSV file."""
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"--out {out}: the table is written as CSV, so its name must end in .csv")
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists, and would be overwritten. Name a new file with --out.")
+
+
+def write(table: "pd.DataFrame", out: Path) -> None:
+    """Write ``table`` into the new file ``out``, which only the user can read. Nine digits keep every float32 exact."""
+    check_out(out)
+    numbers = ",".join(["%.9g"] * (table.shape[1] - 1))
+    with atomic(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.write(csv_text([table.columns]))
+        for id, row in zip(table["id"], table.iloc[:, 1:].to_numpy(), strict=True):
+            file.write(f"{csv_text([[id]])[:-1]},{numbers % tuple(row.tolist())}\n")
