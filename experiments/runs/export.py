@@ -97,6 +97,10 @@ def _write(model: ModelFolder, folder: Path) -> None:
         "This folder holds no ids, text or recordings. Weights can still carry traces of the speakers that they were "
         "trained on, so check the corpus's agreement before sharing it.",
     ]
+    if any("tfidf" in member.architecture.sections for member in recipe.members):
+        lines.append(
+            "It holds hashes of the training transcripts' words, which can confirm that a guessed word was said."
+        )
     write_text(folder / "README.md", "\n\n".join(lines) + "\n", public=True)
 
 

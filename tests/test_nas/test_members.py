@@ -57,6 +57,7 @@ def test_a_list_is_the_weighted_mean_of_its_members_everywhere(
         found = outputs(io.StringIO(command("predict", folder, tiny_manifest).out))
         assert np.allclose(found.loc[together.index], together, atol=1e-5)
     assert not any(b"cookie" in file.read_bytes() for file in Path("model/members").rglob("*.safetensors"))
+    assert "hashes of the training transcripts" in Path("model/README.md").read_text()
 
 
 def test_a_list_is_explained_and_drawn(command, retrain, members, tiny_manifest):

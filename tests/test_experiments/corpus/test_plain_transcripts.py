@@ -283,6 +283,16 @@ def test_ordinary_speech_is_kept_whole(said, speech):
     assert said(f"I: Begin.\nP: {speech}", "P") == expected
 
 
+@pytest.mark.parametrize("style", ["{who} said: {text}", "{who} said:\n{text}\n"])
+def test_full_names_that_said_each_turn_are_tags(said, style):
+    content = dialogue(style, "Jo Hill", "Anna Berg")
+    assert said(content, "Anna Berg") == TEXT
+    with pytest.raises(InputError, match="data.participant"):
+        said(content)
+    story = "Prince Charming said: try the slipper.\nIt fitted."
+    assert said(story) == story.replace("\n", " ")
+
+
 def test_the_participant_may_have_another_tag_in_each_file(said):
     assert said(dialogue(STYLES[0], "Jo", "Anna"), "Ben,Anna") == said(dialogue(STYLES[0], "I", "P07"), "P") == TEXT
     assert said(dialogue("{who}{n}: {text}", "Q", "A"), "A") == TEXT

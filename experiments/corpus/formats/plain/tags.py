@@ -50,10 +50,12 @@ def find_tags(lines: list[Line], named: Collection[str]) -> None:
     found = [next(filter(None, (style.match(line.text) for style in COLON_STYLES)), None) for line in lines]
     counts = Counter(key(match["name"]) for match in found if match)
     tagged = any(_is_known(match["name"], named) for match in found if match)
+    quoted = [match for match in found if match and _quotes_full_name(match["name"])]
     for at, (line, match) in enumerate(zip(lines, found, strict=True)):
         if match and line.speaker is None:
             wrapped = at > 0 and not line.gap and _runs_on(lines[at - 1].text)
-            if key(match["name"]) in named or _is_tag(match, counts[key(match["name"])] > 1, wrapped, tagged):
+            certain = key(match["name"]) in named or len(quoted) > 1 and match in quoted
+            if certain or _is_tag(match, counts[key(match["name"])] > 1, wrapped, tagged):
                 _take(line, match)
     for style, pattern in OTHER_STYLES.items():
         groups = defaultdict[str, Candidates](dict)
@@ -91,7 +93,13 @@ def split_at_inner_tags(lines: list[Line], named: Collection[str]) -> list[Line]
 
 
 def _take(line: Line, match: re.Match[str]) -> None:
-    line.speaker, line.text = match["name"].strip("_. "), line.text[match.end() :].strip()
+    line.speaker, line.text = match["name"].strip("_. ").removesuffix(" said"), line.text[match.end() :].strip()
+
+
+def _quotes_full_name(name: str) -> bool:
+    """Tell whether a line starts as in ``Anna Berg said:``, which heads each turn in some exports."""
+    who = name.removesuffix(" said")
+    return who != name and " " in who and is_name(who)
 
 
 def _runs_on(text: str) -> bool:
