@@ -23,7 +23,7 @@ from experiments.corpus.loading import LoadedCorpus
 from experiments.corpus.recording import Recording
 from experiments.corpus.sample import Sample, divide, load_sample, marks, read_corpus
 from experiments.corpus.sources import DEMO, MANIFESTS, list_corpus
-from experiments.corpus.splits import target, with_test_split
+from experiments.corpus.splits import has_test_split, target, with_test_split
 from experiments.corpus.tracing import Trace, is_named, trace
 from search_spaces.errors import InputError
 from search_spaces.provenance import Provenance
@@ -111,11 +111,8 @@ def sample_after_search(
     found = trace(file, origin, data, given) if origin.searched else None
     if found and (in_place or found.is_searched_corpus(origin, data)):
         settings, sample = _on_searched_corpus(found, origin, data, settings, given, modalities)
-        say(
-            sample.summary(
-                everyone=(settings := _testing_unseen(settings, origin, changes)).training.protocol == "kfold"
-            )
-        )
+        settings = _testing_unseen(settings, origin, changes)
+        say(sample.summary(everyone=settings.training.protocol == "kfold"))
         return settings, sample
     if not in_place:
         own = DataOptions(audio=settings.data.audio).model_copy(update=given)
@@ -155,7 +152,7 @@ def _on_searched_corpus(
         say(f"This form of the corpus does not need the search's {', '.join(unused)}.")
     settings = settings.model_copy(update={"data": options})
     corpus = read_corpus(data, settings, modalities)
-    own_split = any(one.split == "test" for one in corpus.recordings)
+    own_split = has_test_split(corpus.recordings)
     if own_split:
         settings = settings.model_copy(update={"data": without(settings.data, SPLIT)})
     heard = found.heard
@@ -214,7 +211,7 @@ def _seen_by_files(
 
 def _first_training(corpus: LoadedCorpus, settings: Settings) -> list[Recording]:
     """Return the recordings that a new search of ``corpus`` would train on."""
-    own_split = any(one.split == "test" for one in corpus.recordings)
+    own_split = has_test_split(corpus.recordings)
     divided = corpus.recordings if own_split else with_test_split(corpus.recordings, settings.data, set())
     return [one for one in divided if one.split == "train"]
 

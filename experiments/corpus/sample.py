@@ -11,7 +11,7 @@ from experiments.corpus.leaks.copies import copies_among
 from experiments.corpus.listing import some
 from experiments.corpus.loading import LoadedCorpus, load_corpus
 from experiments.corpus.recording import Recording
-from experiments.corpus.splits import check_learnable, target, with_test_split
+from experiments.corpus.splits import check_learnable, has_test_split, target, with_test_split
 from experiments.features import cache
 from search_spaces.errors import InputError
 
@@ -97,7 +97,7 @@ def divide(
         held: The speakers whom that search held out, who stay test speakers in a corpus without a split.
     """
     recordings, source, task = list(corpus.recordings), source or corpus.name, settings.task
-    own_split = any(r.split == "test" for r in recordings)
+    own_split = has_test_split(recordings)
     if not own_split:
         recordings = with_test_split(recordings, settings.data, seen, held)
     elif changed := settings.data.changed("test_fraction", "split_seed"):

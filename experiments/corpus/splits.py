@@ -76,6 +76,11 @@ def folds(
     return [(rows[fold != n], rows[fold == n]) for n in range(count)]
 
 
+def has_test_split(recordings: Sequence[Recording]) -> bool:
+    """Tell whether any of ``recordings`` is already marked for testing."""
+    return any(one.split == "test" for one in recordings)
+
+
 def with_test_split(
     recordings: Sequence[Recording], options: DataOptions, seen: Set[str], held: Set[str] = frozenset()
 ) -> list[Recording]:

@@ -11,6 +11,7 @@ from experiments.corpus.formats.reading import folded
 from experiments.corpus.leaks.roster import Entry, Matching, Roster
 from experiments.corpus.listing import some
 from experiments.corpus.recording import Recording, Row
+from experiments.corpus.splits import has_test_split
 from search_spaces.errors import InputError
 
 LEAST_SHARE = 0.25  # of the searched recordings; a corpus with fewer merely overlaps with the search's
@@ -49,7 +50,9 @@ def people_of(
     new = {one.speaker for one in recordings} - seen - _speakers(others, recordings)
     found = {entry.speaker for entry in searched if matching.rows(entry) or entry.digest in heard}
     vanished = sorted({entry.speaker for entry in searched} - found)
-    suspicious = sorted(new & {one.speaker for one in recordings if one.split == "test"} if _split(recordings) else new)
+    suspicious = sorted(
+        new & {one.speaker for one in recordings if one.split == "test"} if has_test_split(recordings) else new
+    )
     if vanished and suspicious:
         raise InputError(
             f"{source}: the search saw the speakers {some(vanished)}, who cannot be found now, and it did not know "
@@ -57,7 +60,7 @@ def people_of(
             "names or files back, leave the unknown ones out with --set data.exclude=IDS, or search again."
         )
     revisits: set[str] = set()
-    if not _split(recordings):
+    if not has_test_split(recordings):
         bearers = Counter(stem for speaker in {one.speaker for one in recordings} - new for stem in _stems(speaker))
         own = {stem for speaker in seen for stem in _stems(speaker) if bearers[stem] == 1}
         revisits = {speaker for speaker in new if own & _stems(speaker)}
@@ -110,10 +113,6 @@ def has_lengths(recordings: Sequence[Recording], lengths: Sequence[float], *, on
     if only:
         return len(seconds) == len(lengths) and bool(np.abs(seconds - lengths).max() < tolerance)
     return bool(np.mean(np.abs(np.subtract.outer(theirs, ours)).min(1) < tolerance) >= 0.9)
-
-
-def _split(recordings: Sequence[Recording]) -> bool:
-    return any(one.split == "test" for one in recordings)
 
 
 def _speakers(rows: Sequence[Row], recordings: Sequence[Recording]) -> set[str]:

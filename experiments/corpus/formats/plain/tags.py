@@ -50,7 +50,7 @@ def find_tags(lines: list[Line], named: Collection[str]) -> None:
     found = [next(filter(None, (style.match(line.text) for style in COLON_STYLES)), None) for line in lines]
     counts = Counter(key(match["name"]) for match in found if match)
     tagged = any(_is_known(match["name"], named) for match in found if match)
-    quoted = [match for match in found if match and _quotes_full_name(match["name"])]
+    quoted = {match for match in found if match and _quotes_full_name(match["name"])}
     for at, (line, match) in enumerate(zip(lines, found, strict=True)):
         if match and line.speaker is None:
             wrapped = at > 0 and not line.gap and _runs_on(lines[at - 1].text)
