@@ -21,7 +21,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "timm": {"projection": 64, "model": "resnet18.a1_in1k", "pretrained": True, "fine_tune": False, "image": _IMAGE},
     "ssl": {
         **_ENCODER, "model": "facebook/hubert-base-ls960", "chunk_seconds": 10, "pooling": "statistics",
-        "attention_width": 32, "layer_mix": "last", "last_layers": 1, "layer": 1,
+        "attention_width": 32, "layer_mix": "last", "last_layers": 1, "layer": 1, "precision": "float32",
     },
     "text": {
         **_ENCODER, "model": "google-bert/bert-base-uncased", "pooling": "cls", "max_tokens": 512,

@@ -72,6 +72,7 @@ class Rules:
         relax: The conditions under which a supernet can choose it in place of the sampler. If None, it never can.
         relax_with: Values that other searched settings take when the supernet chooses this one.
         costly: Combinations of values that are not drawn together while the space leaves another choice.
+        bulky: Combinations that would fill the cache. They count as costly unless the user names one of their settings.
         at_most: A function of the flat settings and the section, which returns how high a range may reach.
         names_model: Whether the value is a pretrained model's name or folder.
     """
@@ -82,6 +83,7 @@ class Rules:
     relax: Sequence[Condition] | None = None
     relax_with: Mapping[str, Any] = field(default_factory=dict, hash=False)
     costly: Sequence[Mapping[str, tuple[Any, ...]]] = field(default=(), hash=False)
+    bulky: Sequence[Mapping[str, tuple[Any, ...]]] = field(default=(), hash=False)
     at_most: Callable[[Values, str], int] | None = None
     names_model: bool = False
 

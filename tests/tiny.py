@@ -49,6 +49,20 @@ def speech_model(folder, family="Hubert", large=False):
     return str(folder)
 
 
+def whisper_model(folder, frames=1500):
+    """A tiny model that has positions for so many frames."""
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 8}
+    tokens = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 0)
+    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    config = transformers.WhisperConfig(vocab_size=4, max_source_positions=frames, **sizes, **heads, **tokens)
+    transformers.WhisperModel(config).save_pretrained(folder)
+    transformers.WhisperFeatureExtractor().save_pretrained(folder)
+    return str(folder)
+
+
 def ctc_model(folder):
     from transformers import Wav2Vec2Config, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 

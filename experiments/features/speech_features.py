@@ -1,26 +1,27 @@
 """The hidden states of a frozen speech encoder. Each recording is encoded once, and then read from the cache.
 
-State 0 is the first layer's input, and state n is the nth layer's output.
+State 0 is the first layer's input, and state n is the nth layer's output. The cache holds every state's statistics over
+each chunk, and the frames of only those states that a model reads frame by frame.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from experiments.corpus.formats.audio import waveform
 from experiments.corpus.recording import SAMPLE_RATE, Recording
 from experiments.features import cache
-from experiments.features.encoding import Encoding, Work
-from fusion.pooling import pool
+from experiments.features.encoding import Encoding, Work, statistics
 from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.ssl.source import pooled_groups
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.families import OPTION, family_of
+from search_spaces.encoders.precision import Precision, fastest
 
-VERSION = 1  # of the cached numbers
+VERSION = 2  # of the cached numbers
 SHORTEST_TAIL = 0.1  # of a chunk. A shorter end joins the chunk before, as it would otherwise count as much.
 
 
@@ -35,68 +36,72 @@ def heard_seconds(recording: Recording) -> float:
     return sum(end - start for start, end in recording.keep) if recording.keep else recording.seconds or 0.0
 
 
-def _entry(kind: str, recording: Recording, spec: SslBranch, *more: object) -> Path:
-    model = pretrained.revision(spec.model, OPTION)
-    return cache.entry(kind, VERSION, recording.digest, recording.keep, model, spec.chunk_seconds, *more)
+class SpeechCache:
+    """The cached states of some recordings under one encoder.
 
-
-def fill(recordings: Sequence[Recording], spec: SslBranch, device: torch.device) -> None:
-    """Encode each recording whose states are missing from the cache, or damaged there.
+    All are read in one precision, so that rounding cannot tell one group of recordings from another.
 
     Args:
-        recordings: The recordings whose states are needed.
-        spec: The speech branch's settings, which name the encoder and the length of a chunk.
+        recordings: The recordings, which the methods take by row number.
+        spec: The speech branch's settings, which name the encoder, its precision and the length of a chunk.
         device: The device that runs the encoder.
     """
-    works = {
-        (frames := _entry("frames", one, spec)): Work(
-            frames, _entry("lengths", one, spec), heard_seconds(one), partial(chunks_of, one, spec)
-        )
-        for one in recordings
-    }
-    if missing := [work for work in works.values() if not work.done]:
-        Encoding(family_of(spec.model), device).complete(missing)
 
+    def __init__(self, recordings: Sequence[Recording], spec: SslBranch, device: torch.device) -> None:
+        self.recordings, self.spec, self.device = recordings, spec, device
+        self.family = family_of(spec.model)
+        self.groups = pooled_groups(self.family.depth)
+        self.precision = self._at_hand() if spec.precision == "auto" else spec.precision
 
-def cached_chunks(recording: Recording, spec: SslBranch) -> Sequence[Tensor]:
-    """Return the states of each chunk, mapped from the cache, as float16 [states, frames, width].
+    def _at_hand(self) -> Precision:
+        """Return a precision in which all are cached, perhaps by another machine, or else the device's fastest."""
+        for self.precision in ("float32", "bfloat16"):
+            if all(self._entry("pooled", row).exists() for row in range(len(self.recordings))):
+                return self.precision
+        return fastest(self.device)
 
-    Args:
-        recording: The recording whose states are read.
-        spec: The speech branch's settings.
-    """
-    fill([recording], spec, torch.device("cpu"))  # an entry may be lost in the course of a run
-    states = torch.from_numpy(cache.load(_entry("frames", recording, spec)))
-    return states.split(cache.load(_entry("lengths", recording, spec)).tolist(), 1)
+    def _entry(self, kind: str, row: int, *more: object) -> Path:
+        one, model = self.recordings[row], pretrained.revision(self.spec.model, OPTION)
+        return cache.entry(kind, VERSION, one.digest, one.keep, model, self.spec.chunk_seconds, self.precision, *more)
 
+    def work(self, row: int, states: Collection[int] = ()) -> Work:
+        """Return the entries of the recording in ``row``, with those for the frames of ``states``."""
+        one, frames = self.recordings[row], {state: self._entry("frames", row, state) for state in sorted(states)}
+        pooled, lengths = self._entry("pooled", row), self._entry("lengths", row)
+        return Work(pooled, frames, lengths, heard_seconds(one), partial(chunks_of, one, self.spec))
 
-def frames(recording: Recording, spec: SslBranch, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
-    """Yield, for each chunk, the sum of each group of states, as float32 [groups, frames, width].
+    def fill(self, states: Collection[int] = (), expected: Collection[int] = ()) -> None:
+        """Encode each recording whose statistics, or whose frames of ``states``, are missing or damaged.
 
-    Args:
-        recording: The recording whose states are read.
-        spec: The speech branch's settings.
-        groups: The numbers of the states in each sum.
-    """
-    for chunk in cached_chunks(recording, spec):
-        sums = torch.empty(len(groups), *chunk.shape[1:])
-        for total, (first, *rest) in zip(sums, groups, strict=True):
-            total.copy_(chunk[first])
-            for layer in rest:
-                total += chunk[layer]
-        yield sums
+        The frames of the ``expected`` states are kept in the same pass, but cause none of their own.
+        """
+        rows = [row for row in range(len(self.recordings)) if not self.work(row, states).done]
+        self._complete([self.work(row, {*states, *expected}) for row in rows])
 
+    def _complete(self, works: Sequence[Work]) -> None:
+        if missing := list({work.pooled: work for work in works}.values()):
+            Encoding(self.family, self.device, self.precision, self.spec.chunk_seconds).complete(missing)
 
-def pooled(recording: Recording, spec: SslBranch, group: Sequence[int]) -> Tensor:
-    """Return the mean, standard deviation and maximum over time, each averaged over the chunks, as [3, width].
+    def _whole(self, row: int, states: Collection[int] = ()) -> Work:
+        if not (work := self.work(row, states)).done:  # an entry may be lost in the course of a run
+            self._complete([work])
+        return work
 
-    Args:
-        recording: The recording whose states are read.
-        spec: The speech branch's settings.
-        group: The numbers of the states that are summed before pooling.
-    """
-    path = _entry("pooled", recording, spec, list(group))
-    if not cache.has(path):
-        rows = [torch.cat([pool([x], "statistics"), pool([x], "max")]) for (x,) in frames(recording, spec, [group])]
-        cache.save(path, torch.stack(rows).mean(0).view(3, -1).numpy())
-    return torch.from_numpy(np.load(path))
+    def frames(self, row: int, groups: Sequence[Sequence[int]]) -> Iterator[Tensor]:
+        """Yield, for each chunk of ``row``, the sum of each of the ``groups`` of states, as [groups, frames, width]."""
+        work = self._whole(row, {state for group in groups for state in group})
+        lengths = cache.load(work.lengths).tolist()
+        states = {state: torch.from_numpy(cache.load(path)).split(lengths) for state, path in work.frames.items()}
+        for chunk, length in enumerate(lengths):
+            sums = torch.empty(len(groups), length, self.family.width)
+            for total, (first, *rest) in zip(sums, groups, strict=True):
+                total.copy_(states[first][chunk])
+                for state in rest:
+                    total += states[state][chunk]
+            yield sums
+
+    def chunk_statistics(self, row: int, groups: Sequence[tuple[int, ...]]) -> Tensor:
+        """Return the mean, deviation and maximum of the sums of ``groups`` in ``row``: [chunks, groups, 3, width]."""
+        if set(groups) <= set(self.groups):
+            return torch.from_numpy(cache.load(self._whole(row).pooled)[:, list(map(self.groups.index, groups))])
+        return torch.stack([statistics(chunk) for chunk in self.frames(row, groups)])

@@ -1,6 +1,7 @@
 """The features of a set of recordings: read from the cache, and kept in memory from one model to the next."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from experiments.corpus.splits import target
 from experiments.features import speech_features, text_features
 from experiments.features.batches import Dataset
 from experiments.features.images import images
+from experiments.features.speech_features import SpeechCache
 from experiments.features.vocabulary import check_vocabulary
 from search_spaces.architecture import Architecture
 from search_spaces.branches.image import Image
@@ -25,15 +27,21 @@ FRAME_BYTES = 3 * 2**30  # of float32 frames kept in memory; the rest are read f
 T = TypeVar("T")
 
 
+def _encoder(branch: SslBranch) -> Hashable:
+    return branch.model, branch.chunk_seconds, branch.precision
+
+
 class Features:
     """The ``FeatureStore`` that branches compute their inputs from, for ``recordings`` on ``device``."""
 
     def __init__(self, recordings: Sequence[Recording], device: torch.device) -> None:
         self.recordings = recordings
+        self._expected: dict[Hashable, set[int]] = defaultdict(set)
         self._start(device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Features, (self.recordings, torch.device("cpu"))  # a worker reads the cache for itself
+        # A worker reads the cache for itself.
+        return Features, (self.recordings, torch.device("cpu")), {"_expected": self._expected}
 
     def to(self, device: torch.device) -> "Features":
         """Return this store, which from now on puts its features on ``device``."""
@@ -85,26 +93,47 @@ class Features:
         """Return the samples of the recording in ``row``, in the chunks that ``branch`` encodes."""
         return [chunk.to(self.device) for chunk in speech_features.chunks_of(self.recordings[row], branch)]
 
-    def speech_statistics(self, branch: SslBranch, group: tuple[int, ...]) -> Tensor:
-        """Return the mean, deviation and maximum [rows, 3, width] of the sum of a ``group`` of ``branch``'s states."""
+    def expect(self, architecture: Architecture) -> None:
+        """Note that ``architecture`` will be read, so that an encoder that runs for another model serves it too."""
+        for branch in architecture.branches.values():
+            branch.announce(self, architecture.reads_sequences)
 
-        def read() -> Tensor:
-            speech_features.fill(self.recordings, branch, self.device)
-            return torch.stack([speech_features.pooled(one, branch, group) for one in self.recordings]).to(self.device)
+    def expect_frames(self, branch: SslBranch, states: set[int]) -> None:
+        """Note that a model will read the frames of these ``states`` of the encoder of ``branch``."""
+        self._expected[_encoder(branch)] |= states
 
-        return self.keep((branch.model, branch.chunk_seconds, group), read)
+    def _speech(self, branch: SslBranch, states: Collection[int] = ()) -> SpeechCache:
+        """Return the cache of the encoder of ``branch``, filled with the statistics and the frames of ``states``."""
+        speech = self.keep(key := _encoder(branch), lambda: SpeechCache(self.recordings, branch, self.device))
+        self.keep((key, "filled", frozenset(states)), lambda: speech.fill(states, self._expected[key]))
+        return speech
+
+    def speech_statistics(self, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> Tensor:
+        """Return the mean, deviation and maximum [rows, groups, 3, width] of the sums of ``branch``'s ``groups``."""
+        cached = self._speech(branch).groups
+
+        def read(together: Sequence[tuple[int, ...]]) -> Tensor:
+            rows = (self.speech_chunk_statistics(row, branch, together) for row in range(len(self.recordings)))
+            return self.keep((_encoder(branch), *together), lambda: torch.stack([chunks.mean(0) for chunks in rows]))
+
+        return read(cached)[:, list(map(cached.index, groups))] if set(groups) <= set(cached) else read(groups)
+
+    def speech_chunk_statistics(self, row: int, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> Tensor:
+        """Return the ``speech_statistics`` of ``branch``'s ``groups`` for each chunk of the recording in ``row``."""
+        states = {state for group in groups if group not in self._speech(branch).groups for state in group}
+        return self._speech(branch, states).chunk_statistics(row, groups).to(self.device)
 
     def speech_frames(self, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> Callable[[int], list[Tensor]]:
         """Return a function from a row to its chunks [groups, frames, width], summing ``branch``'s ``groups``."""
-        speech_features.fill(self.recordings, branch, self.device)
-        key = branch.model, branch.chunk_seconds, tuple(groups)
+        speech = self._speech(branch, {state for group in groups for state in group})
+        key = _encoder(branch), tuple(groups)
 
         def read(row: int) -> list[Tensor]:
             if key != self._frames_key:
                 self._frames_key, self._frames, self._room = key, {}, FRAME_BYTES
             if row in self._frames:
                 return self._frames[row]
-            chunks = [chunk.to(self.device) for chunk in speech_features.frames(self.recordings[row], branch, groups)]
+            chunks = [chunk.to(self.device) for chunk in speech.frames(row, groups)]
             if (size := sum(chunk.nbytes for chunk in chunks)) <= self._room:
                 self._frames[row], self._room = chunks, self._room - size
             return chunks

@@ -41,6 +41,8 @@ def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
     The result has a row for each recording: its id, and the mean over seeds of what predictions.csv would hold.
     """
     shared, rows, features = folder.recipe.shared, np.arange(len(recordings)), Features(recordings, runtime.device)
+    for settings in folder.recipe.members:
+        features.expect(settings.architecture)
     by_member = [
         [learner.predict(rows) for learner in fitted(folder, number, features, runtime)]
         for number in range(len(folder.weights))

@@ -55,7 +55,7 @@ def run_folder(
         baselines: The baselines that the command runs, if the user chooses them. They must include the run's own.
     """
     settings = json.loads(json.dumps(settings))
-    folder, name = find_run(out, kind, sample, settings, free := [*growable, *unread])
+    folder, name = find_run(out, kind, sample, settings, free := [*growable, *unread, *_either(kind, settings)])
     record = RunRecord(
         format=FORMAT, name=name, kind=kind, corpus=sample.name, synthetic=sample.synthetic, task=settings["task"],
         settings=dict(settings), given=sorted(given), versions=versions(),
@@ -103,6 +103,8 @@ def find_run(
         free: The keys of the settings that may differ within one run.
     """
 
+    free = [*free, *_either(kind, settings)]
+
     def fixed(values: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in json.loads(json.dumps(values)).items() if key not in free}
 
@@ -113,6 +115,15 @@ def find_run(
         if before and fixed(before.settings) == fixed(settings):
             return folder, before.name
     return out or RUNS / name, name
+
+
+def _either(kind: str, settings: Mapping[str, Any]) -> list[str]:
+    """Return the keys of the precisions that are left to the hardware, and so go on with a run begun in any.
+
+    A retraining keeps its models, which must predict as they did.
+    """
+    precisions = [] if kind == "retrain" else [key for key in settings if key.endswith(".precision")]
+    return [key for key in precisions if settings[key] == "auto"]
 
 
 def count_scoring(test: Sequence[Recording], run: Path, names: Sequence[str] = ("",)) -> int:

@@ -56,6 +56,10 @@ class Refit:
     folder: Path
     keep_weights: bool = False
 
+    def __post_init__(self) -> None:
+        for settings in self.recipe.members:
+            self.features.expect(settings.architecture)
+
     def _path(self, number: int, part: Part) -> Path:
         return part_path(member_folder(self.folder, number, len(self.recipe.members)), part.seed, part.fold)
 

@@ -20,6 +20,7 @@ from experiments.training.trainer import within_memory
 from nas.oneshot.diagnostics import CELLS
 from nas.oneshot.supernet import Supernet
 from nas.study.plan import Plan
+from nas.study.sampling import announce
 from nas.study.stages import FitStage, Stage, SupernetStage
 from search_spaces.darts.topology import OPERATIONS
 from search_spaces.dimensions import Range
@@ -53,6 +54,7 @@ class Objective:
     def __init__(self, plan: Plan, features: Features, rows: np.ndarray, folder: Path) -> None:
         self.plan, self.features, self.folder = plan, features, folder
         settings, recordings = plan.settings, features.recordings
+        announce(plan, features)
         if plan.searches_cells:
             self.splits = [hold_out(recordings, rows, settings.task, settings.training.valid_fraction, settings.seed)]
         else:

@@ -11,7 +11,7 @@ from experiments.runs.revisions import revision
 from search_spaces.branches.choosing import searches_cells, sections
 from search_spaces.darts.topology import DARTS_OPERATIONS, OPERATIONS
 from search_spaces.dimensions import Dimension, Range, Space, extremes
-from search_spaces.rules import Rules, Values, first_fault
+from search_spaces.rules import Rules, Values, first_fault, whole_key
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,17 @@ class Plan:
         """The flat settings for every combination of the dimensions that decide whether others apply."""
         keys = [key for key in self.dimensions if self.rules(key).decides]
         return [self.first | dict(zip(keys, values, strict=True)) for values in product(*map(self.values, keys))]
+
+    @cached_property
+    def costly(self) -> list[dict[str, tuple[Any, ...]]]:
+        """The combinations of values, by key, that are not drawn while the space leaves another choice."""
+        named, found = {key.removeprefix("space.") for key in self.given}, []
+        for owner in self.first:
+            rules, section = self.rules(owner), owner.partition(".")[0]
+            for combination in (*rules.costly, *rules.bulky):
+                whole = {whole_key(name, section): values for name, values in combination.items()}
+                found += [whole] if combination in rules.costly or not named & whole.keys() else []
+        return found
 
     def inactive(self, key: str) -> str | None:
         """Return why the setting ``key`` has no effect in any trial, or None if it has one in some."""

@@ -1,14 +1,19 @@
 """Drawing a trial's settings from a space."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import optuna
 
 from experiments.config.settings import inactive
+from experiments.features.store import Features
 from nas.study.plan import Plan
-from search_spaces.dimensions import Range
-from search_spaces.rules import Values, whole_key
+from search_spaces.branches.base import Branch
+from search_spaces.branches.choosing import sections
+from search_spaces.dimensions import Dimension, Range
+from search_spaces.errors import InputError
+from search_spaces.rules import Values
 
 GRID_POINTS = 3  # on a range of real numbers
 
@@ -39,20 +44,48 @@ def _grid(dimension: Range, first: Any) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(points.tolist()))
 
 
-def _affordable(plan: Plan, key: str, choices: tuple[Any, ...], decided: Values) -> tuple[Any, ...]:
-    """Return the choices that make no costly combination with what is decided, or all if each would."""
-    combinations = [
-        {whole_key(name, owner.partition(".")[0]): values for name, values in combination.items()}
-        for owner in plan.first
-        for combination in plan.rules(owner).costly
-    ]
+def _affordable(plan: Plan, key: str, dimension: Dimension, decided: Values) -> Dimension:
+    """Return the values of ``dimension`` that make no costly combination with what is decided, or all if each would."""
+    combinations = [one for one in plan.costly if key in one]
+    if not combinations or (choices := _listed(dimension)) is None:
+        return dimension
 
     def costly(point: Values) -> bool:
-        return any(
-            key in one and all(point.get(name) in values for name, values in one.items()) for one in combinations
-        )
+        return any(all(point.get(name) in values for name, values in one.items()) for one in combinations)
 
-    return tuple(choice for choice in choices if not costly({**decided, key: choice})) or choices
+    cheap = tuple(choice for choice in choices if not costly({**decided, key: choice}))
+    return cheap if 0 < len(cheap) < len(choices) else dimension
+
+
+def _listed(dimension: Dimension) -> tuple[Any, ...] | None:
+    if not isinstance(dimension, Range):
+        return dimension
+    return tuple(range(dimension.low, int(dimension.high) + 1)) if isinstance(dimension.low, int) else None
+
+
+def announce(plan: Plan, features: Features) -> None:
+    """Tell ``features`` all that some trial of ``plan`` may read, so that no encoder has to run twice."""
+    features.expect(plan.settings.architecture)
+    fixed = {key: value for key, value in plan.first.items() if key not in plan.dimensions}
+    for section, branch in sections(plan.settings.kind).items():
+        if branch.announce is Branch.announce or plan.inactive(f"{section}.model"):
+            continue
+        points = [dict[str, Any]()]
+        used = next(point for point in plan.points if not inactive(f"{section}.model", point))
+        for key in (key for key in plan.dimensions if key.startswith(f"{section}.") or key == "fusion.operator"):
+            points = [
+                drawn | {key: value}
+                for drawn in points
+                for value in (
+                    not inactive(key, used | drawn)
+                    and _listed(_affordable(plan, key, plan.dimension(key, used | drawn), fixed | drawn))
+                )
+                or [used[key]]
+            ]
+        for point in (used | drawn for drawn in points):
+            own = branch.model_construct(**{name: point[f"{section}.{name}"] for name in branch.model_fields})
+            with suppress(InputError):  # such a trial fails by itself
+                own.announce(features, point["fusion.operator"] == "sequence_attention")
 
 
 def draw(trial: optuna.Trial, plan: Plan) -> dict[str, Any]:
@@ -66,11 +99,10 @@ def draw(trial: optuna.Trial, plan: Plan) -> dict[str, Any]:
         dimension = plan.dimension(key, first | drawn)
         if isinstance(dimension, Range) and sampler == "grid":
             dimension = _grid(dimension, first[key])
-        if isinstance(dimension, Range):
-            suggest: Any = trial.suggest_int if isinstance(dimension.low, int) else trial.suggest_float
-            drawn[key] = suggest(key, dimension.low, dimension.high, log=dimension.log)
-        else:
-            choices = _affordable(plan, key, dimension, decided | drawn) if trial.number else dimension
-            # Optuna wants a name's choices to be the same in every trial.
+        choices = _affordable(plan, key, dimension, decided | drawn) if trial.number else dimension
+        if isinstance(choices, Range):
+            suggest: Any = trial.suggest_int if isinstance(choices.low, int) else trial.suggest_float
+            drawn[key] = suggest(key, choices.low, choices.high, log=choices.log)
+        else:  # Optuna wants a name's choices to be the same in every trial
             drawn[key] = trial.suggest_categorical(key if choices == dimension else f"{key} of {choices}", choices)
     return drawn

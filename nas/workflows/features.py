@@ -53,7 +53,6 @@ def run(
             revision(modality, model)
 
     import pandas as pd
-    import torch
 
     from experiments.features.store import Features
     from experiments.training.runtime import choose_runtime
@@ -63,8 +62,8 @@ def run(
     for name, model in models["text"].items():
         tables.append(_table(name, ["mean"], store.text_layer_means(TextBranch(model=model))[:, :, None]))
     for place, (name, model) in enumerate(models["speech"].items()):
-        layers = [store.speech_statistics(SslBranch(model=model), (state,))[:, :2] for state in states[name]]
-        tables.insert(place, _table(name, ["mean", "std"], torch.stack(layers, 1).cpu().numpy()))
+        layers = store.speech_statistics(SslBranch(model=model), [(state,) for state in states[name]])
+        tables.insert(place, _table(name, ["mean", "std"], layers[:, :, :2].cpu().numpy()))
     return pd.concat([pd.DataFrame({"id": [one.id for one in corpus.recordings]}), *tables], axis=1)
 
 

@@ -81,6 +81,9 @@ class Branch(Spec):
         """
         raise NotImplementedError
 
+    def announce(self, store: "FeatureStore", sequences: bool) -> None:
+        """Tell ``store`` what ``featurise`` will ask for with ``sequences``, so that one pass serves many models."""
+
     def build(self, sequences: bool) -> "BranchModule[Any]":
         """Return the branch's module with fresh weights. With ``sequences`` it passes on its frames or tokens too."""
         raise NotImplementedError

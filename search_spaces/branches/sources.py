@@ -49,8 +49,14 @@ class FeatureStore(Protocol):
     def speech_chunks(self, row: int, branch: "SslBranch") -> list[Tensor]:
         """Return the samples of the recording in ``row``, in the chunks that ``branch`` encodes."""
 
-    def speech_statistics(self, branch: "SslBranch", group: tuple[int, ...]) -> Tensor:
-        """Return the mean, deviation and maximum [rows, 3, width] of the sum of a ``group`` of ``branch``'s states."""
+    def expect_frames(self, branch: "SslBranch", states: set[int]) -> None:
+        """Note that a model will read the frames of these ``states`` of the encoder of ``branch``."""
+
+    def speech_statistics(self, branch: "SslBranch", groups: Sequence[tuple[int, ...]]) -> Tensor:
+        """Return the mean, deviation and maximum [rows, groups, 3, width] of the sums of ``branch``'s ``groups``."""
+
+    def speech_chunk_statistics(self, row: int, branch: "SslBranch", groups: Sequence[tuple[int, ...]]) -> Tensor:
+        """Return the ``speech_statistics`` of ``branch``'s ``groups`` for each chunk of the recording in ``row``."""
 
     def speech_frames(self, branch: "SslBranch", groups: Sequence[tuple[int, ...]]) -> Callable[[int], list[Tensor]]:
         """Return a function from a row to its chunks [groups, frames, width], summing ``branch``'s ``groups``."""

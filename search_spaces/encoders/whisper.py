@@ -10,9 +10,11 @@ from torch.nn import functional as F
 
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.families import OPTION, WhisperFamily
+from search_spaces.encoders.precision import output
+from search_spaces.encoders.speech_stack import LayeredStack
 
 
-class WhisperStack(nn.Module):
+class WhisperStack(LayeredStack):
     """The encoder layers of a model of the Whisper ``family``, from state ``first`` to state ``last``.
 
     If ``first`` is None, it reads the samples. The top state includes the final norm.
@@ -28,7 +30,8 @@ class WhisperStack(nn.Module):
             self.conv1, self.conv2 = encoder.conv1, encoder.conv2
             self.register_buffer("positions", encoder.embed_positions.weight.detach(), persistent=False)
 
-    def _embedded(self, samples: Tensor) -> Tensor:
+    def embedded(self, samples: Tensor) -> Tensor:
+        """Return state 0 [frames, width] of one chunk of ``samples``."""
         extractor = self.extractor
         heard = F.pad(samples, (0, max(WhisperFamily.LEAST_SAMPLES - len(samples), 0))).cpu().numpy()
         mel = extractor(heard, sampling_rate=extractor.sampling_rate, padding="longest", truncation=False)
@@ -36,14 +39,13 @@ class WhisperStack(nn.Module):
         x = F.gelu(self.conv2(F.gelu(self.conv1(x)))).T
         return x + self.get_buffer("positions")[torch.arange(len(x), device=x.device) % self.most_frames]
 
-    def forward(self, x: Tensor) -> list[Tensor]:
-        """Return every state from the first on, for ``x``, which is samples [n] or that state [frames, width].
+    def above(self, x: Tensor) -> list[Tensor]:
+        """Return the first state ``x`` [chunks, frames, width], and every later one.
 
         Whisper has positions for 30 s, so each 30 s of a longer chunk attends to itself alone.
         """
-        states = [self._embedded(x) if x.dim() == 1 else x]
+        states = [x]
         for layer in self.layers:
-            outputs = (layer(window[None], None) for window in states[-1].split(self.most_frames))
-            states.append(torch.cat([(out[0] if isinstance(out, tuple) else out)[0] for out in outputs]))
+            states.append(torch.cat([output(layer(part, None)) for part in states[-1].split(self.most_frames, 1)], 1))
         states[-1] = self.top_norm(states[-1])
         return states

@@ -95,8 +95,10 @@ def main():
     changes |= {"speech.pooling": options.pooling, "modalities": "both"} if options.pooling else {}
     plan, runtime = make_plan("fusion", None, False, changes, epochs=options.epochs), choose_runtime("cpu")
     recordings, spec = load_sample(options.data, plan.settings, ["both"]).train, plan.settings.branch("ssl")
-    speech_features.fill(recordings, spec, runtime.device)
-    states = [[chunk.clone() for chunk in speech_features.cached_chunks(recording, spec)] for recording in recordings]
+    cached = speech_features.SpeechCache(recordings, spec, runtime.device)
+    every = [(state,) for state in range(cached.family.depth + 1)]
+    cached.fill(range(len(every)))
+    states = [[chunk.half() for chunk in cached.frames(row, every)] for row in range(len(recordings))]
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     study.ask()  # a study's first trial is the preset, and not a draw
     features, times = Features(recordings, runtime.device), []

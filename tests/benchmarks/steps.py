@@ -227,7 +227,7 @@ def _noise(folder, seconds):
 
 
 def fill_cache(clock, device, transformers, seconds, model=WAV2VEC, chunk=10):
-    """From an audio file to all its states in float16 on disk, loading the model included."""
+    """From an audio file to the mean, deviation and maximum of all its states on disk, loading the model included."""
     from dataclasses import replace
     from itertools import count
     from pathlib import Path
@@ -253,15 +253,13 @@ def fill_cache(clock, device, transformers, seconds, model=WAV2VEC, chunk=10):
         for samples in torch.from_numpy(waveform(recording)).split(16_000 * chunk):
             values = extractor(samples.numpy(), sampling_rate=16000, return_tensors="pt")[network.main_input_name]
             found = network(values.to(device), output_hidden_states=True).hidden_states
-            states.append(torch.cat(found)[:, : len(samples) // 320].half())
-        np.save(f"{folder}/{next(names)}.npy", torch.cat(states, 1).cpu().numpy())
+            real = torch.cat(found)[:, : len(samples) // 320]
+            states.append(torch.stack([real.mean(1), real.std(1), real.amax(1)], 1))
+        np.save(f"{folder}/{next(names)}.npy", torch.stack(states).cpu().numpy())
 
     def mine():
-        speech_features.fill(
-            [replace(recording, digest=str(next(names)))],
-            SslBranch(model=model, chunk_seconds=chunk),
-            torch.device(device),
-        )
+        branch, fresh = SslBranch(model=model, chunk_seconds=chunk), replace(recording, digest=str(next(names)))
+        speech_features.SpeechCache([fresh], branch, torch.device(device)).fill()
 
     clock.repeat(theirs if transformers else mine)
 

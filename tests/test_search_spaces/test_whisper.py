@@ -11,21 +11,9 @@ from search_spaces.encoders.families import family_of
 from tests import tiny
 
 
-def whisper(folder, frames=1500):
-    """A tiny model that has positions for so many frames."""
-    torch.manual_seed(0)
-    sizes = {"d_model": 16, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 8}
-    tokens = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 0)
-    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
-    config = transformers.WhisperConfig(vocab_size=4, max_source_positions=frames, **sizes, **heads, **tokens)
-    transformers.WhisperModel(config).save_pretrained(folder)
-    transformers.WhisperFeatureExtractor().save_pretrained(folder)
-    return str(folder)
-
-
 @torch.no_grad()
 def test_a_chunk_that_fills_the_positions_gives_transformers_states_from_any_layer(tmp_path):
-    name, samples = whisper(tmp_path, frames=100), 0.1 * torch.randn(32_000)
+    name, samples = tiny.whisper_model(tmp_path, frames=100), 0.1 * torch.randn(32_000)
     mel = transformers.WhisperFeatureExtractor(chunk_length=2)(
         samples.numpy(), sampling_rate=16000, return_tensors="pt"
     )
@@ -38,7 +26,7 @@ def test_a_chunk_that_fills_the_positions_gives_transformers_states_from_any_lay
 @torch.no_grad()
 @pytest.mark.parametrize("length", [1, 399, 400, 480, 16_001, 16_160, 70_000])
 def test_any_length_gives_only_its_own_frames(tmp_path, length):
-    family = family_of(whisper(tmp_path, frames=100))
+    family = family_of(tiny.whisper_model(tmp_path, frames=100))
     states = torch.stack(family.stack().eval()(torch.zeros(length)))
     assert states.shape == (4, family.frames(length), 16) and states.isfinite().all()
     assert abs(family.frames(length) - length / 320) <= 1
@@ -46,7 +34,7 @@ def test_any_length_gives_only_its_own_frames(tmp_path, length):
 
 def test_whisper_is_searched_tuned_and_exported(command, tiny_manifest, tmp_path, no_plots):
     words = "--space", "fusion", "--data", tiny_manifest, "--modalities", "speech", "--set", "search.folds=2"
-    command("search", *words, "--speech-model", whisper(tmp_path / "whisper"), "--trials", 3, "--epochs", 2)
+    command("search", *words, "--speech-model", tiny.whisper_model(tmp_path / "whisper"), "--trials", 3, "--epochs", 2)
     changes = {"speech.tuned_layers": 1, "training.protocol": "holdout", "speech.layer_mix": "last"}
     command("retrain", "genotype.json", "--seeds", 1, "--epochs", 2, *tiny.sets(changes), "--out", "run")
     command("export", "run")

@@ -1,7 +1,7 @@
 """Train the systems of a paper's tables. A system that several tables share is trained once."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -130,19 +130,21 @@ class Runner:
 
     def seconds(self) -> float:
         """Estimate the seconds for all that is not yet trained, from one timed step of each kind of system."""
-        seen, timed, total = set(), dict[Any, float](), 0.0
+        waiting, timed = dict[Path, tuple[System, Settings, str]](), dict[Any, float]()
         for system in (s for exhibit in self.job.exhibits.values() if exhibit.kind != "wer" for s in exhibit.systems):
-            try:
+            with suppress(NotRun, ModelUnavailable):
                 for candidate in self._candidates(system):
                     settings, source, folder = self._prepare(candidate)
-                    if folder not in seen and not (folder / paths.PREDICTIONS).exists():
-                        seen.add(folder)
-                        kind = cache.digest({k: v for k, v in settings.flat().items() if k != "speech.layer"})
-                        if kind not in timed:
-                            timed[kind] = self._seconds(candidate, settings, source, folder)
-                        total += timed[kind]
-            except (NotRun, ModelUnavailable):
-                continue
+                    if not (folder / paths.PREDICTIONS).exists():
+                        self.features[source].expect(settings.architecture)  # before any encoder runs
+                        waiting.setdefault(folder, (candidate, settings, source))
+        total = 0.0
+        for folder, (candidate, settings, source) in waiting.items():
+            kind = cache.digest({k: v for k, v in settings.flat().items() if k != "speech.layer"})
+            with suppress(NotRun, ModelUnavailable):
+                if kind not in timed:
+                    timed[kind] = self._seconds(candidate, settings, source, folder)
+                total += timed[kind]
         return total
 
     def _seconds(self, system: System, settings: Settings, source: str, folder: Path) -> float:

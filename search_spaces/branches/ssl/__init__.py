@@ -45,6 +45,11 @@ class SslBranch(EncoderBranch):
         0, "How many of the top layers are fine-tuned, or `all`.", decides=True, at_most=_depth
     )
     chunk_seconds: float = setting(10, "The length of the chunks that are encoded one at a time.", ge=0.1, le=60)
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto",
+        "The number format of the frozen layers. `auto` takes bfloat16 where the hardware has it, which is faster.",
+        search="never",
+    )
     pooling: Literal["mean", "max", "statistics", "attentive"] = setting(
         "statistics",
         "How a chunk's frames become one vector. `statistics` joins their mean and deviation, and `attentive` learns "
@@ -64,6 +69,11 @@ class SslBranch(EncoderBranch):
         costly=[
             {".layer_mix": ("weighted", "tsac"), ".pooling": ("attentive",)},
             {".layer_mix": ("weighted", "tsac"), "fusion.operator": ("sequence_attention",)},
+        ],
+        # Each layer's frames take 0.28 GB an hour, so attention reads the two that HuBERT-MINE does.
+        bulky=[
+            {".layer_mix": ("single",), ".pooling": ("attentive",), ".tuned_layers": (0,)},
+            {".layer_mix": ("last",), ".last_layers": (1, 3, 4), ".pooling": ("attentive",), ".tuned_layers": (0,)},
         ],
     )
     last_layers: int = setting(
@@ -97,6 +107,12 @@ class SslBranch(EncoderBranch):
         from search_spaces.branches.ssl.source import ssl_source
 
         return ssl_source(store, self, sequences)
+
+    def announce(self, store: "FeatureStore", sequences: bool) -> None:
+        """Tell ``store`` which frames the branch will read, which depends on whether the fusion reads ``sequences``."""
+        from search_spaces.branches.ssl.source import framed_states
+
+        store.expect_frames(self, framed_states(self, sequences))
 
     def build(self, sequences: bool) -> "SslModule":
         """Return the module that tunes, pools and mixes the layers. ``sequences`` passes on the frames."""

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from fusion.pooling import pool
 from search_spaces.branches.findings import Findings, Probe
 from search_spaces.branches.ssl import SslBranch
 from search_spaces.branches.ssl.module import SslModule
@@ -14,8 +13,8 @@ from search_spaces.branches.ssl.source import layer_plan
 def explain_speech(branch: SslBranch, probe: Probe) -> Findings:
     """Return the output of ``probe`` for each chunk alone, and the weights that ``branch`` learned."""
     if isinstance(probe.inputs, Tensor):  # pooled already, so each chunk is pooled alone from the cache
-        chunks = probe.store.speech_frames(branch, layer_plan(branch).groups)(0)
-        alone: list[object] = [pool([chunk], branch.pooling)[None] for chunk in chunks]
+        chunks = probe.store.speech_chunk_statistics(0, branch, layer_plan(branch).groups)
+        alone: list[object] = list(chunks[:, None, :, branch.pooled_parts].flatten(3))
     else:
         alone = [[[chunk]] for chunk in probe.inputs[0]]
     maps = {"chunks": torch.stack([probe.output(inputs) for inputs in alone])}

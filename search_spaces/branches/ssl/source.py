@@ -5,7 +5,6 @@ State 0 is the first layer's input, and state n is the output of layer n.
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from search_spaces.branches.sources import FeatureStore, Listed, Source, Stacked
@@ -15,6 +14,14 @@ from search_spaces.encoders.families import family_of
 from search_spaces.errors import InputError
 
 Groups = list[tuple[int, ...]]
+
+MOST_SUMMED = 4  # of the last layers whose sum is pooled for the cache, which is as many as a search tries
+
+
+def pooled_groups(depth: int) -> Groups:
+    """Return the groups whose statistics are cached at this ``depth``: each state, and the last ones' sums."""
+    sums = [tuple(range(depth + 1 - count, depth + 1)) for count in range(2, min(depth, MOST_SUMMED) + 1)]
+    return [(state,) for state in range(depth + 1)] + sums
 
 
 class LayerPlan(NamedTuple):
@@ -47,6 +54,17 @@ def layer_plan(branch: SslBranch) -> LayerPlan:
     return LayerPlan(groups, [*((layer,) for group in groups for layer in group if layer < frozen), (frozen,)])
 
 
+def framed_states(branch: SslBranch, sequences: bool) -> set[int]:
+    """Return the states whose frames ``branch`` needs in the cache, which depends on whether it reads ``sequences``."""
+    (groups, given), cached = layer_plan(branch), pooled_groups(family_of(branch.model).depth)
+    whole = [group for group in groups if group not in cached and (branch.standardize or not branch.tuned_layers)]
+    return {state for group in whole + (given or []) * _reads_frames(branch, sequences) for state in group}
+
+
+def _reads_frames(branch: SslBranch, sequences: bool) -> bool:
+    return bool(branch.tuned_layers or sequences or branch.pooling == "attentive")
+
+
 def ssl_source(store: FeatureStore, branch: SslBranch, sequences: bool) -> Source[Any]:
     """Return the output of all that is frozen in ``branch``, for the recordings in ``store``.
 
@@ -54,14 +72,15 @@ def ssl_source(store: FeatureStore, branch: SslBranch, sequences: bool) -> Sourc
     ``sequences``. It is the samples if every layer is tuned, and otherwise the cached frames.
     """
     groups, given = layer_plan(branch)
+    branch.announce(store, sequences)
 
     def pooled() -> Tensor:
-        statistics = torch.stack([store.speech_statistics(branch, group) for group in groups], 1)
-        return statistics[:, :, branch.pooled_parts].flatten(2)
+        return store.speech_statistics(branch, groups)[:, :, branch.pooled_parts].flatten(2)
 
+    frames = store.speech_frames(branch, given) if given and _reads_frames(branch, sequences) else None
     summary = pooled() if branch.standardize else None
     if given is None:
         return Listed(lambda row: store.speech_chunks(row, branch), summary)
-    if branch.tuned_layers or sequences or branch.pooling == "attentive":
-        return Listed(store.speech_frames(branch, given), summary)
+    if frames:
+        return Listed(frames, summary)
     return Stacked(pooled() if summary is None else summary, summary)

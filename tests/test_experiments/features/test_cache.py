@@ -39,8 +39,9 @@ def features(root, tmp_path, tiny_speech, tiny_text):
     one, speech = Recording("a", "a", tmp_path / "a.wav", digest="a"), SslBranch(model=tiny_speech, chunk_seconds=1)
 
     def compute():
+        cached = speech_features.SpeechCache([one], speech, CPU)
         (path,) = text_features.states(["the boy takes a cookie"], TextBranch(model=tiny_text), 1, CPU)
-        found = [speech_features.pooled(one, speech, [1]), *speech_features.cached_chunks(one, speech)]
+        found = [*cached.frames(0, [(1,)]), cached.chunk_statistics(0, [(1,)])]
         found += [*text_features.read(path), *images([one], Image(size=32)), controls._spectra([one])]
         return [np.asarray(values).tolist() for values in found]
 

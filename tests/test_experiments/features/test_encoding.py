@@ -6,6 +6,7 @@ import torch
 from experiments.config.data import DataOptions
 from experiments.corpus.loading import load_corpus
 from experiments.features import encoding, speech_features
+from experiments.features.speech_features import SpeechCache
 from experiments.files import claim
 from search_spaces.branches.ssl import SslBranch
 
@@ -20,14 +21,14 @@ def recordings(tiny_manifest, tmp_path, monkeypatch):
 
 def test_a_recording_that_another_process_holds_delays_only_itself(recordings, tiny_speech, monkeypatch):
     branch, told, waiting = SslBranch(model=tiny_speech), [], threading.Event()
-    entries = [speech_features._entry("frames", one, branch) for one in recordings]
+    entries = [SpeechCache(recordings, branch, CPU).work(row).pooled for row in range(6)]
     monkeypatch.setattr(
         encoding, "say", lambda message: told.append(message) or ("Waiting" in message and waiting.set())
     )
     with claim(entries[0].with_suffix("")):  # by a process that then dies without finishing it
-        speech_features.fill(recordings[4:], branch, CPU)
+        SpeechCache(recordings[4:], branch, CPU).fill()
         assert not waiting.is_set()
-        (other := threading.Thread(target=speech_features.fill, args=(recordings, branch, CPU))).start()
+        (other := threading.Thread(target=SpeechCache(recordings, branch, CPU).fill)).start()
         assert waiting.wait(60) and [entry.exists() for entry in entries] == [False] + [True] * 5
     other.join(60)
     assert entries[0].exists() and "Waiting for 1 recordings that another process is encoding." in told
@@ -45,7 +46,7 @@ def test_two_workers_encode_each_recording_once(recordings, tiny_speech, monkeyp
     monkeypatch.setattr(speech_features, "chunks_of", chunks_of)
     speech_features.family_of(tiny_speech).stack()  # Transformers' imports are not safe in two threads at once
     arguments = recordings, SslBranch(model=tiny_speech), CPU
-    workers = [threading.Thread(target=speech_features.fill, args=arguments) for _ in range(2)]
+    workers = [threading.Thread(target=SpeechCache(*arguments).fill) for _ in range(2)]
     for step in ("start", "join"):
         for worker in workers:
             getattr(worker, step)()

@@ -150,11 +150,14 @@ def test_a_joint_search_keeps_any_branches_and_reports_its_diagnostics(command, 
 def test_a_one_shot_fusion_search_finds_the_one_layer_that_knows(
     command, tiny_manifest, tiny_speech, no_plots, monkeypatch
 ):
-    def pooled(recording, spec, group):
+    def pooled(recording, group):
         noise = torch.randn(3, 16, generator=torch.Generator().manual_seed(int(recording.id) * 10 + group[0]))
         return noise + torch.tensor([0, 0, 3])[:, None] * recording.label * (group == (2,))
 
-    monkeypatch.setattr("experiments.features.speech_features.pooled", pooled)
+    monkeypatch.setattr(
+        "experiments.features.speech_features.SpeechCache.chunk_statistics",
+        lambda self, row, groups: torch.stack([pooled(self.recordings[row], group) for group in groups])[None],
+    )
     words = ["--data", tiny_manifest, "--speech-model", tiny_speech, "--modalities", "speech", "--trials", 1]
     command("search", "--space", "fusion", "--one-shot", *words, "--set", "training.rate=0.003")
     speech = read_genotype(Path("genotype.json")).members[0].architecture.branches["ssl"]
