@@ -189,15 +189,19 @@ def features(
     *,
     speech_models: Place | Sequence[Place] = (),
     text_models: Place | Sequence[Place] = (),
+    language_model: Place | None = None,
+    modalities: str | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
 ) -> "pd.DataFrame":
-    """Return each recording's id and pooled encoder layers as a row, as ``dementia-nas features`` writes them.
+    """Return each recording's id, markers and pooled layers as a row, as ``dementia-nas features`` writes them.
 
     Args:
         data: A corpus or its path. Without it, the synthetic demo.
         speech_models: One or more speech encoders, each by its name or its folder.
         text_models: The same for text encoders.
+        language_model: The model that gives coherence and surprisal, or "none" to leave those markers out.
+        modalities: "speech", "text" or "both". By default, the markers of whatever the corpus has are given.
         settings: The ``data.*`` settings by which the corpus is read.
         device: auto, cpu, cuda, cuda:N or mps.
     """
@@ -205,7 +209,8 @@ def features(
 
     path, changes = _data(data, settings, {})
     speech, text = ([str(m)] if isinstance(m, str | Path) else list(map(str, m)) for m in (speech_models, text_models))
-    return run(path, Settings().changed(data_changes(changes)).data, speech, text, device)
+    language = str(language_model) if language_model else None
+    return run(path, Settings().changed(data_changes(changes)).data, speech, text, language, modalities, device)
 
 
 def load_model(

@@ -17,6 +17,11 @@ def tiny_text(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_language(tmp_path_factory):
+    return tiny.language_model(tmp_path_factory.mktemp("gpt"))
+
+
+@pytest.fixture(scope="session")
 def tiny_speech(tmp_path_factory):
     return tiny.speech_model(tmp_path_factory.mktemp("hubert"))
 

@@ -27,6 +27,18 @@ def text_model(folder, family="Bert", layers=2):
     return str(folder)
 
 
+def language_model(folder):
+    import transformers
+
+    torch.manual_seed(0)
+    vocabulary = {word: n for n, word in enumerate(["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS])}
+    sizes = {"n_embd": 16, "n_layer": 1, "n_head": 2, "n_positions": 32, "initializer_range": 0.5}
+    config = transformers.GPT2Config(vocab_size=len(vocabulary), bos_token_id=2, eos_token_id=3, **sizes)
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    transformers.BertTokenizer(vocab=vocabulary, bos_token="[CLS]").save_pretrained(folder)
+    return str(folder)
+
+
 def speech_model(folder, family="Hubert", large=False):
     """``large`` gives the layout of XLS-R and the large models: layer norms, and a norm after the last layer."""
     import transformers

@@ -67,7 +67,7 @@ def examine(
         every: Whether it is a problem when a row names no file of a kind that is needed.
     """
     _check_rows(listing, labels)
-    _check_needs(listing, audio and every, text and every)
+    check_needs(listing, audio and every, text and every)
     recordings, prints = read_contents(listing, options, audio=audio, text=text)
     recordings = separate(recordings, prints if options.duplicates == "sound" else {}, listing)
     recordings, rule = cut(recordings, options, listing if audio else Listing(listing.source, listing.name))
@@ -97,7 +97,8 @@ def _check_rows(listing: Listing, labels: bool) -> None:
         listing.notes.append(f"No label for {len(blind)} test recordings ({some(blind, 3)}): they cannot be scored.")
 
 
-def _check_needs(listing: Listing, audio: bool, text: bool) -> None:
+def check_needs(listing: Listing, audio: bool, text: bool) -> None:
+    """Add a problem to ``listing`` for rows that lack a file, where every row needs ``audio`` or ``text``."""
     if audio and (mute := [row.id for row in listing.rows if row.audio is None]):
         listing.problems.append(
             f"{listing.source}: there is no audio for {some(mute)}. {listing.audio_advice}, leave them out with "

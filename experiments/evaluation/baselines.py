@@ -58,7 +58,7 @@ class Baselines:
     searched: Mapping[str, str] = field(default_factory=dict)
 
     def _encoder(self, modality: str) -> Branch | None:
-        return next((one.branch for one in self.recipe.encoders.values() if one.branch.modality == modality), None)
+        return next((one.branch for one in self.recipe.encoders.values() if one.branch.role() == modality), None)
 
     def cheap(self, has_text: bool) -> list[str]:
         """Return the baselines that cost seconds: TF-IDF if the corpus ``has_text``, and a cached encoder's probe."""

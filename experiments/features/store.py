@@ -14,6 +14,8 @@ from experiments.corpus.splits import target
 from experiments.features import speech_features, text_features
 from experiments.features.batches import Dataset
 from experiments.features.images import images
+from experiments.features.markers.language import language_markers
+from experiments.features.markers.speech import speech_markers
 from experiments.features.speech_features import SpeechCache
 from experiments.features.vocabulary import check_vocabulary
 from search_spaces.architecture import Architecture
@@ -139,6 +141,15 @@ class Features:
             return chunks
 
         return read
+
+    def speech_markers(self) -> Tensor:
+        """Return all the speech markers [rows, markers], with NaN where one is undefined."""
+        return self.keep("markers", lambda: torch.from_numpy(speech_markers(self.recordings)).to(self.device))
+
+    def language_markers(self, model: str | None) -> Tensor:
+        """Return the language markers [rows, markers], without those of a language model if ``model`` is None."""
+        values = self.keep(("language", model), lambda: language_markers(self.texts, model, self.device))
+        return torch.from_numpy(values).to(self.device)
 
     def _check_vocabulary(self, model: str) -> None:
         self.keep(("vocabulary", model), lambda: check_vocabulary(self.recordings, model))

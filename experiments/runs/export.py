@@ -57,7 +57,7 @@ def _write(model: ModelFolder, folder: Path) -> None:
     for label, one in model.recipe.encoders.items():
         if Path(one.model).is_dir():
             _copy_encoder(Path(one.model), copy := folder / ENCODERS / label)
-            revisions[label], inside[label] = revision(one.branch.modality, str(copy)), f"{ENCODERS}/{label}"
+            revisions[label], inside[label] = revision(one.branch.role(), str(copy)), f"{ENCODERS}/{label}"
     recipe = recipe_of(model.genotype).with_models(inside)
     provenance = Provenance(
         data=None if model.card.synthetic else WITHHELD,

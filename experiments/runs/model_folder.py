@@ -85,16 +85,13 @@ def _with_encoders(recipe: Recipe, path: Path, card: Card, moved: Mapping[str, s
         for label, one in encoders.items()
     }
     for modality, name in ((modality, whole_path(name)) for modality, name in moved.items()):
-        if not (labels := [label for label, one in encoders.items() if one.branch.modality == modality]):
+        if not (labels := [label for label, one in encoders.items() if one.branch.role() == modality]):
             raise InputError(f"{modality}.model has no effect, because this model has no such encoder")
         if Path(name).is_dir():  # of several encoders, it is the one with these files
             labels = [label for label in labels if is_revision(modality, name, card.revisions.get(label))] or labels
         names |= dict.fromkeys(labels, name)
     return recipe.with_models(
-        {
-            label: pinned(encoders[label].branch.modality, name, card.revisions.get(label))
-            for label, name in names.items()
-        }
+        {label: pinned(encoders[label].branch.role(), name, card.revisions.get(label)) for label, name in names.items()}
     )
 
 

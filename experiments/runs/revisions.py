@@ -12,12 +12,12 @@ def revision(modality: str, model: str) -> str:
 
     The model is fetched, so that one that cannot be had fails now and not in the middle of a run.
     """
-    return pretrained.revision(model, f"--{modality}-model")
+    return pretrained.revision(model, pretrained.option_of(modality))
 
 
 def revisions(recipe: Recipe) -> dict[str, str]:
     """Return the revision of each encoder of ``recipe``, under the keys that a run's record uses."""
-    return {f"{label} model": revision(one.branch.modality, one.model) for label, one in recipe.encoders.items()}
+    return {f"{label} model": revision(one.branch.role(), one.model) for label, one in recipe.encoders.items()}
 
 
 def is_revision(modality: str, folder: str, wanted: str | None) -> bool:

@@ -18,6 +18,7 @@ from nas.cli.options import (
     Epochs,
     Json,
     MachineOptions,
+    Modalities,
     ModelOptions,
     Moved,
     Out,
@@ -227,15 +228,17 @@ def features(
     path: CorpusPath = None,
     speech_model: Annotated[list[str] | None, Option(help="A speech encoder. May be repeated.")] = None,
     text_model: Annotated[list[str] | None, Option(help="A text encoder. May be repeated.")] = None,
+    language_model: Annotated[str | None, Option(help="The model that gives coherence and surprisal, or none.")] = None,
+    modalities: Modalities = None,
     set_: Set = None,
     device: Device = "auto",
 ) -> None:
-    """Write each recording's pooled encoder layers as a row of a table, for use in other software."""
+    """Write each recording's markers and pooled layers as a row of a table, for use in other software."""
     options = data_settings_of(set_).data
     from nas.workflows.features import check_out, run, write
 
     check_out(out)
-    write(run(path, options, speech_model or [], text_model or [], device), out)
+    write(run(path, options, speech_model or [], text_model or [], language_model, modalities, device), out)
     print(out)
 
 

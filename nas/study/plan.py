@@ -11,6 +11,7 @@ from experiments.runs.revisions import revision
 from search_spaces.branches.choosing import searches_cells, sections
 from search_spaces.darts.topology import DARTS_OPERATIONS, OPERATIONS
 from search_spaces.dimensions import Dimension, Range, Space, extremes
+from search_spaces.encoders.pretrained import NO_MODEL
 from search_spaces.rules import Rules, Values, first_fault, whole_key
 
 
@@ -97,10 +98,11 @@ class Plan:
         return self.dimensions.keys() <= set(self.relaxed) and self.settings.search.supports.supernet is not None
 
     def models(self) -> dict[str, str]:
-        """Return the pretrained encoders that some trial may read, each with its modality."""
+        """Return the pretrained encoders that some trial may read, each with its role."""
         branches = sections(self.settings.kind)
         keys = [key for key in self.first if self.rules(key).names_model and not self.inactive(key)]
-        return {model: branches[key.partition(".")[0]].modality for key in keys for model in self.values(key)}
+        roles = {key: branches[key.partition(".")[0]].role() for key in keys}
+        return {model: role for key, role in roles.items() for model in self.values(key) if model != NO_MODEL}
 
     def encoders(self) -> dict[str, str]:
         """Return the first of those encoders for each modality, which the baselines read too."""

@@ -52,6 +52,11 @@ class Branch(Spec):
         """The Transformers model that the branch reads, whose revision a run records. Its setting is ``model``."""
         return None
 
+    @classmethod
+    def role(cls) -> str:
+        """Return what the branch's model serves as. "speech" and "text" are the encoders that the options name."""
+        return cls.modality
+
     @property
     def downloads(self) -> list[str]:
         """The models that training needs on disk."""

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from fusion.operators import Stream
 from search_spaces.branches.sources import I
 
+IGNORED = 1e30  # The deviation that standardises any value to nothing.
+
 
 class Standardize(nn.Module):
     """Computes (x - mean) / deviation for values of the given ``shape``. It changes nothing until it is fitted."""
@@ -74,14 +76,25 @@ class BranchModule(nn.Module, Generic[I]):
 class VectorModule(BranchModule[Tensor]):
     """Standardises a fixed vector of ``width`` measures and maps it to ``projection``.
 
-    Where the fusion reads ``sequences``, the vector is a sequence of one item.
+    An unknown measure, which is NaN, counts as the training rows' mean. Where the fusion reads ``sequences``, the
+    vector is a sequence of one item.
     """
 
     def __init__(self, width: int, projection: int, sequences: bool) -> None:
         super().__init__(width, width, projection)
         self.standardize, self.sequences = Standardize(width), sequences
 
+    def calibrate(self, summary: Tensor) -> None:
+        """Fit the standardisation to the training rows of ``summary``.
+
+        A measure that is unknown or the same in all of them is ignored from then on, since its weights learn nothing.
+        """
+        filled = summary.where(~summary.isnan(), summary.nanmean(0).nan_to_num())
+        self.standardize.fit(filled)
+        spread = filled.amax(0) - filled.amin(0)
+        self.standardize.deviation.masked_fill_(spread <= 1e-6 * filled.abs().amax(0), IGNORED)
+
     def forward(self, inputs: Tensor) -> Stream:
         """Return the projected vectors for ``inputs`` [batch, width]."""
-        standard = self.standardize(inputs)
+        standard = self.standardize(inputs.where(~inputs.isnan(), self.typical))
         return Stream(self.project(standard), standard.split(1) if self.sequences else ())

@@ -61,6 +61,12 @@ class FeatureStore(Protocol):
     def speech_frames(self, branch: "SslBranch", groups: Sequence[tuple[int, ...]]) -> Callable[[int], list[Tensor]]:
         """Return a function from a row to its chunks [groups, frames, width], summing ``branch``'s ``groups``."""
 
+    def speech_markers(self) -> Tensor:
+        """Return all the speech markers [rows, markers], with NaN where one is undefined."""
+
+    def language_markers(self, model: str | None) -> Tensor:
+        """Return the language markers [rows, markers], without those of a language model if ``model`` is None."""
+
     def text_tokens(self, branch: "TextBranch") -> "list[Tokens]":
         """Return each transcript's token ids under the tokenizer of ``branch``."""
 

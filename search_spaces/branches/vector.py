@@ -67,8 +67,7 @@ class VectorBranch(Branch):
         from search_spaces.branches.findings import Findings
 
         with torch.no_grad():
-            replaced = torch.where(
-                torch.eye(self.width, device=probe.inputs.device).bool(), probe.typical, probe.inputs
-            )
-            effects = probe.output(probe.inputs) - torch.stack([probe.output(row[None]) for row in replaced])
+            known = probe.inputs.where(~probe.inputs.isnan(), probe.typical)  # An unknown measure has no effect.
+            replaced = torch.where(torch.eye(self.width, device=known.device).bool(), probe.typical, known)
+            effects = probe.output(known) - torch.stack([probe.output(row[None]) for row in replaced])
         return Findings({self.name: effects}, {self.name: f"The effect of each {self.name} measure on the output"})

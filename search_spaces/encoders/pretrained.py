@@ -12,6 +12,7 @@ from search_spaces.errors import InputError, ModelUnavailable
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+NO_MODEL = "none"  # the value of a setting that can do without its model
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _TOKENIZER = ("tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "dict.txt", "*.model", "*.spm", "*.codes")
 _ENCODING = ("AutoConfig", "AutoModel", "Wav2Vec2FeatureExtractor")  # the loaders that need no tokenizer
@@ -28,6 +29,11 @@ def model_files(folder: Path) -> list[Path]:
     return sorted(
         {*_weights(folder), *(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())}
     )
+
+
+def option_of(role: str) -> str:
+    """Return the command-line option that names the model of this ``role``: speech, text or language."""
+    return "--set language.model=NAME (in features, --language-model)" if role == "language" else f"--{role}-model"
 
 
 def failure(name: str, option: str, cause: object) -> ModelUnavailable:
