@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from experiments.console import progress
+from experiments.console import progress, say
 from experiments.features import cache
 from experiments.features.markers.language_model import OPTION, LanguageModel
 from experiments.features.markers.words import FEWEST, Transcript, parse, word_markers
@@ -25,7 +25,10 @@ def language_markers(texts: Sequence[str], model: str | None, device: torch.devi
     """
     transcripts = list(map(parse, texts))
     rows = list(map(word_markers, transcripts))
-    english = [row for row, one in enumerate(transcripts) if one.english and len(one.words) >= FEWEST]
+    measured = [row for row, one in enumerate(transcripts) if len(one.words) >= FEWEST]
+    english = [row for row in measured if transcripts[row].english]
+    if other := len(measured) - len(english):
+        say(f"{other} of {len(texts)} transcripts do not look English, so their English-only markers are undefined.")
     if model and english:
         for row, found in zip(english, _modelled([transcripts[row] for row in english], model, device), strict=True):
             rows[row]["coherence"], rows[row]["surprisal"] = found

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from experiments.features.markers.words import is_content
+from experiments.features.markers.english import is_content
 from search_spaces.encoders import pretrained
 
 OPTION = pretrained.option_of("language")

@@ -1,20 +1,17 @@
 """Splits a transcript into sentences and words, and counts the language markers that need no model."""
 
 import unicodedata
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import regex
 
 from experiments.corpus.formats.pauses import MARKS
+from experiments.features.markers.english import FILLER, PRONOUNS, VAGUE, is_content, is_english, stem, zipf
 
 FEWEST = 10  # Words. Fewer give no share or rate.
 WINDOW = 25  # Words, for lexical diversity.
 LONGEST_REPEAT = 4  # Words.
-COMMONEST = 100  # The words of English that are too common to be content words.
-FAMILIAR = 2.5  # On the Zipf scale. Other languages' words that stray into English texts are mostly rarer.
-ENGLISH = 0.7  # The share of a vocabulary's letters that must lie in familiar words.
 
 # These scripts put no spaces between words, so each character counts as one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Myanmar}\p{Khmer}"
@@ -24,18 +21,6 @@ _TITLE = r"\b(?:mrs?|ms|dr)\."
 _TOKEN = regex.compile(
     rf"(?V1)(?P<word>{_TITLE}|{_WORD})|(?P<pause>\.{{3,}}|(?<!\S)--?(?!\S))|(?P<stop>\p{{Sentence_Terminal}})"
 )
-_FILLER = regex.compile(r"u+h+m*|u+m+|e+r+m*|e+h+m*|a+h+m*|h+m+|mm+")
-# fmt: off
-PRONOUNS = frozenset({
-    "i", "me", "my", "mine", "myself", "you", "your", "yours", "yourself", "yourselves", "he", "him", "his", "himself",
-    "she", "her", "hers", "herself", "it", "its", "itself", "we", "us", "our", "ours", "ourselves", "they", "them",
-    "their", "theirs", "themselves",
-})
-VAGUE = frozenset({
-    "thing", "things", "thingy", "thingamajig", "stuff", "something", "anything", "someone", "somebody", "somewhere",
-    "someplace", "whatever", "whatnot", "whatchamacallit", "whatsit",
-})
-# fmt: on
 
 
 class Transcript(NamedTuple):
@@ -64,49 +49,19 @@ def parse(text: str) -> Transcript:
     plain = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
     tokens = [(found.lastgroup, found[0]) for found in _TOKEN.finditer(plain)]
     punctuated = any(kind == "stop" for kind, _ in tokens[:-1])
-    english = _is_english({token for kind, token in tokens if kind == "word" and not _FILLER.fullmatch(token)})
+    english = is_english([token for kind, token in tokens if kind == "word" and not FILLER.fullmatch(token)])
     sentences: list[list[str]] = [[]]
     pauses, fillers = [], 0
     for kind, token in tokens:
         if kind == "pause":
             pauses.append(token[:3])
-        if kind == "word" and english and _FILLER.fullmatch(token):
+        if kind == "word" and english and FILLER.fullmatch(token):
             fillers += 1
         elif kind == "word":
             sentences[-1].append(token.removesuffix("."))
         elif kind == "stop" or not (punctuated or token == MARKS[0]):
             sentences.append([])
     return Transcript([sentence for sentence in sentences if sentence], pauses, fillers, english)
-
-
-def _is_english(vocabulary: set[str]) -> bool:
-    """Weigh each different word by its length, since short words of one language often exist in another."""
-    words = [word for word in vocabulary if not word[0].isdigit()]
-    familiar = sum(len(word) for word in words if word[0] < "\u0250" and _zipf(word) >= FAMILIAR)
-    return familiar > ENGLISH * sum(map(len, words))
-
-
-def _zipf(word: str) -> float:
-    from wordfreq import zipf_frequency
-
-    return zipf_frequency(word, "en")
-
-
-@cache
-def _function_words() -> frozenset[str]:
-    from wordfreq import top_n_list
-
-    return PRONOUNS.union(top_n_list("en", COMMONEST))
-
-
-def _stem(word: str) -> str:
-    """Return a word without its contracted ending, so that "she's" counts as "she"."""
-    return {"can't": "can", "won't": "will"}.get(word, word).removesuffix("n't").partition("'")[0]
-
-
-def is_content(word: str) -> bool:
-    """Return whether the English ``word`` carries meaning. A lone letter is taken for a fragment of a word."""
-    return len(word) > 1 and not word[0].isdigit() and _stem(word) not in _function_words() and _zipf(word) > 0
 
 
 def word_markers(transcript: Transcript) -> dict[str, float]:
@@ -124,11 +79,11 @@ def word_markers(transcript: Transcript) -> dict[str, float]:
     if len(transcript.sentences) > 1:  # The length of the only sentence would be that of the transcript.
         found["sentence_length"] = np.mean([len(sentence) for sentence in transcript.sentences])
     if transcript.english:
-        stems, content = list(map(_stem, words)), list(filter(is_content, words))
+        stems, content = list(map(stem, words)), list(filter(is_content, words))
         counts |= {"filler_rate": transcript.fillers, "content_share": len(content)}
         counts["pronoun_share"], counts["vague_share"] = (sum(s in kind for s in stems) for kind in (PRONOUNS, VAGUE))
         if content:
-            found["word_frequency"] = np.mean(list(map(_zipf, content)))
+            found["word_frequency"] = np.mean(list(map(zipf, content)))
     return {name: float(value) for name, value in found.items()} | {k: 100 * n / len(words) for k, n in counts.items()}
 
 

@@ -121,8 +121,8 @@ _ENGLISH = _family(
 _MODELLED = _family(
     "language",
     ("coherence", "Coherence", "cosine",
-     "How close in meaning the content words of each sentence are to those of the next. Unrelated sentences are "
-     "near 0, and a repeated one is 1."),
+     "How close in meaning the content words of each sentence are to those of the next. It falls when the topic "
+     "jumps, and is 1 for a repeated sentence."),
     ("surprisal", "Surprisal", "bits per word",
      "How hard a language model finds it to predict each word from the earlier words of its sentence."),
     english_only=True, needs_model=True,

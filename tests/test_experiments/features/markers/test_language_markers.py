@@ -15,6 +15,8 @@ OTHERS = (
     "Alors le garçon prend des biscuits et la mère lave la vaisselle, et l'eau déborde de l'évier.",
     "Der Junge will an die Kekse und die Mutter steht am Fenster, also das Wasser läuft über.",
     "De jongen pakt een koekje en de moeder is aan het afwassen, het water loopt over.",
+    "Je ne sais pas. Il y a une femme et un enfant. La table. Le chat.",
+    "No, no, no sé. Una casa. No, no. La madre y el padre. El agua. Un gato.",
     "Το αγόρι παίρνει ένα μπισκότο και η μητέρα πλένει τα πιάτα στην κουζίνα.",
     "男孩在拿饼干。妈妈在洗碗，水流出来了。",
 )
@@ -47,11 +49,12 @@ def test_length_changes_no_marker(tiny_language):
     assert markers("one two three four five " * 9)["lexical_diversity"] == approx(20)
 
 
-def test_english_only_markers_are_nan_in_other_languages(tiny_language):
+def test_english_only_markers_are_nan_in_other_languages(tiny_language, capsys):
     for text in OTHERS:
         found = markers(text, tiny_language)
         assert np.isnan([found[one.name] for one in MARKERS if one.english_only]).all(), text
         assert np.isfinite([found["repetition_rate"], found["word_length"]]).all()
+    assert capsys.readouterr().err.count("do not look English") == len(OTHERS)
     animals = "cat dog giraffe hippopotamus zebra aardvark lion tiger gazelle rhinoceros otter squirrel"
     assert markers(animals)["content_share"] == 100
     assert markers("the b boy is is on the sool and uh he's gonna fall off of the stoolie")["filler_rate"] > 0
