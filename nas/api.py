@@ -110,6 +110,7 @@ def search(
     epochs: int | None = None,
     preset: str | None = None,
     config: Place | None = None,
+    columns: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     out: Place | None = None,
     device: str = "auto",
@@ -125,6 +126,7 @@ def search(
         epochs: The most epochs that one model trains for.
         preset: A paper's recipe to start from.
         config: A TOML file of settings and dimensions.
+        columns: The columns of the manifest that the model reads too, by their names or by patterns.
         settings: Settings to fix, by the keys of ``--set``.
         out: The run folder. Without it, one under runs/.
         device: auto, cpu, cuda, cuda:N or mps.
@@ -133,7 +135,7 @@ def search(
     """
     from nas.workflows.search import run
 
-    path, changes = _data(data, settings, {"search.trials": trials})
+    path, changes = _data(data, settings, {"search.trials": trials, "columns.names": columns or None})
     plan, database = (
         make_plan(space, preset, path is None, changes, _path(config), epochs),
         storage and database_at(storage),

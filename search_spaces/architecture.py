@@ -90,12 +90,14 @@ class Architecture(Spec):
                 raise ValueError(f"the branch '{name}' {error}") from None
         # The order decides which weights read which branch, so it must not depend on how a file was written.
         order = sorted(found, key=lambda n: (found[n].modality, found[n].optional, BRANCHES[n] not in OWN_BRANCHES, n))
-        return {name: found[name] for name in order}
+        return {name: found[name] for name in sorted(order, key=lambda name: name == "columns")}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.branches:
             raise ValueError("a model needs a branch")
+        if not getattr(self.branches.get("columns"), "names", True):
+            raise ValueError("the columns branch needs the names of its columns")
         if self.fusion and self.modalities != "both":
             raise ValueError("fusion goes only with both speech and text")
         for modality in MODALITIES:
@@ -114,9 +116,9 @@ class Architecture(Spec):
 
     @property
     def modalities(self) -> str:
-        """What the model reads: "speech", "text" or "both"."""
-        found = {branch.modality for branch in self.branches.values()}
-        return "both" if len(found) > 1 else found.pop()
+        """What the model reads: "speech", "text" or "both", with or without columns, or "columns" alone."""
+        found = [modality for modality in MODALITIES if self.of(modality)]
+        return "both" if len(found) > 1 else found[0] if found else "columns"
 
     @property
     def sections(self) -> dict[str, Branch]:

@@ -57,17 +57,19 @@ class Model(nn.Module):
         self.mine, self.mine_weight = None, fusion.mine_weight if fusion else 0.0
         if fusion:
             speech, text = widths
-            items = [tuple(module.item_width for module in self.branches.values())] if sequences else []
+            items = [tuple(self.branches[names[0]].item_width for names in self._joined)] if sequences else []
             if isinstance(fusion, RelaxedFusion):
                 self.fusion = MixedFusion(speech, text, fusion)
             else:
                 self.fusion = OPERATORS[fusion.operator](speech, text, fusion.width, fusion.out, *items)
             self.mine = Mine(speech, text) if fusion.mine_weight else None
         width, outputs = self.fusion.out_width if self.fusion else sum(widths), OUTPUTS[architecture.task]
+        self._late = list(architecture.of("columns"))  # which join after the fusion
+        width += sum(self.branches[name].width for name in self._late)
         hidden = [nn.Linear(width, head.width), nn.ReLU()] if head.width else []
         last = nn.Linear(head.width or width, outputs)
         self.head = nn.Sequential(*hidden, nn.Dropout(head.dropout), last)
-        if not (hidden or fusion or architecture.branches[self._joined[0][0]].projection):
+        if not (hidden or fusion or next(iter(architecture.branches.values())).projection):
             # A linear probe: on a hundred rows, the noise of a random start would never be trained away.
             nn.init.zeros_(last.weight)
         self.speech_head, self.speech_weight = None, head.speech_weight
@@ -88,19 +90,21 @@ class Model(nn.Module):
 
     def decide(self, streams: Mapping[str, Stream]) -> Tensor:
         """Return the logits for the branches' ``streams``."""
-        return self._logits(self.by_modality(streams))
+        return self._logits(self.by_modality(streams), streams)
 
-    def _logits(self, joined: list[Stream]) -> Tensor:
-        return _precise(self.head(self.fusion(*joined) if self.fusion else joined[0].vector))
+    def _logits(self, joined: list[Stream], streams: Mapping[str, Stream]) -> Tensor:
+        vectors = [self.fusion(*joined)] if self.fusion else [stream.vector for stream in joined]
+        vectors += [streams[name].vector for name in self._late]
+        return _precise(self.head(torch.cat(vectors, 1) if len(vectors) > 1 else vectors[0]))
 
     def forward(self, inputs: Mapping[str, Input]) -> Output:
         """Return the logits and the extra losses for ``inputs``, which map each branch's name to its input."""
-        joined, losses, alone = self.by_modality(self.streams(inputs)), {}, None
+        joined, losses, alone = self.by_modality(streams := self.streams(inputs)), {}, None
         if self.mine and self.training:
             losses["mine"] = -self.mine_weight * self.mine(*(stream.vector for stream in joined))
         if self.speech_head and self.training:
             alone = _precise(self.speech_head(joined[0].vector[:, : self.speech_head.in_features]))
-        return Output(self._logits(joined), losses, alone)
+        return Output(self._logits(joined, streams), losses, alone)
 
     def task_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Return the cross-entropy of ``logits`` for ``targets``, or the squared error of the standardised score."""

@@ -59,9 +59,8 @@ def _table(settings: Iterable[tuple[str, Setting]]) -> str:
         default = str(info.default).lower() if isinstance(info.default, bool) else info.default
         when = ", and ".join(dict.fromkeys(condition.text for condition in conditions if condition.text))
         searched = SEARCHED[rules.search] + ", and by a supernet" * (rules.relax is not None)
-        lines.append(
-            f"| `{key}` | {'' if default is None else f'`{default}`'} | {info.description} | {when} | {searched} |"
-        )
+        shown = "" if default in (None, ()) else f"`{default}`"
+        lines.append(f"| `{key}` | {shown} | {info.description} | {when} | {searched} |")
     return "\n".join(lines) + "\n"
 
 

@@ -60,7 +60,7 @@ def _no_supernet(values: Values, _: str) -> str | None:
         return None
     if not values["search.one_shot"]:
         return "no cells are searched"
-    return "modalities is text" if values["modalities"] == "text" else None
+    return f"modalities is {values['modalities']}" if values["modalities"] in ("text", "columns") else None
 
 
 def _ranked_by_supernet(values: Values, _: str) -> str | None:

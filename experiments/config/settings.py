@@ -55,7 +55,9 @@ class Settings(Spec):
         "What is predicted: the label (`binary`), HC, MCI or dementia (`three-class`), or the score (`mmse`).",
         search="never",
     )
-    modalities: Literal["speech", "text", "both"] = setting("both", "What the model reads.", decides=True)
+    modalities: Literal["speech", "text", "both", "columns"] = setting(
+        "both", "What the model reads beside any named columns. At `columns` it reads those alone.", decides=True
+    )
     learner: Literal["gradient", "linear"] = setting(
         "gradient", "Whether the model is a network, or a linear model of fixed vectors.", decides=True
     )
@@ -93,7 +95,7 @@ class Settings(Spec):
         A run therefore stays the same run when a plug-in or a later version adds a branch.
         """
         off = [name for name in _optional() if name not in self.switches and switch_of(name) not in searched]
-        absent = {*off, *map(switch_of, off)}
+        absent = {*off, *map(switch_of, off), *["columns"] * (not self.branch("columns").names)}
         return {key: value for key, value in self.flat().items() if key.partition(".")[0] not in absent}
 
     @property
@@ -188,6 +190,8 @@ class Settings(Spec):
 
     def checked(self, source: object) -> Self:
         """Return these settings if they make a model, and otherwise raise an error that names ``source``."""
+        if self.modalities == "columns" and not self.branch("columns").names:
+            raise InputError(f"{source}: modalities is columns, so name at least one with --column")
         try:
             _ = self.member
         except ValidationError as error:
@@ -246,6 +250,7 @@ def _catalogue(kind: str, branches: tuple[type[Branch], ...]) -> dict[str, Setti
     used = Condition("", lambda values, section: why_unused(section, values))
     for section, branch in sections(kind).items():
         found |= dict(_fields(branch, section, (used,)))
+    found["columns.names"] = found["columns.names"]._replace(conditions=())  # it is what turns its branch on
     for section, spec in _SECTIONS.items():
         found |= dict(_fields(spec, section, ()))
     return found

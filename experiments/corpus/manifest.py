@@ -1,6 +1,7 @@
 """Read and write the manifest, a table with a row for each recording. Every corpus layout can be written as one."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from experiments.corpus.listing import Listing, some
 from experiments.corpus.recording import Row
 from experiments.corpus.speakers import assign
 from experiments.corpus.speakers.clues import gather
-from experiments.corpus.speakers.columns import filled_down, is_blank
+from experiments.corpus.speakers.columns import filled_down, is_blank, person_columns
 from experiments.corpus.speakers.names import words
 from search_spaces.errors import InputError
 
@@ -62,8 +63,13 @@ def read_manifest(
     if len(stated) == 1 and stated <= set(corpora):
         listing.name = stated.pop()
     finder = _Finder(path.absolute().parent)
-    for where, row in table.rows:
+    # A second column of people would contradict the speaker column of a manifest that is written from these rows.
+    taken = {*table.headings.values(), *person_columns(table.cells, None)}
+    others = {heading: cells for heading, cells in table.cells.items() if heading not in taken}
+    others = {heading: cells for heading, cells in others.items() if not re.fullmatch(r"#\d+", heading)}
+    for index, (where, row) in enumerate(table.rows):
         fields: dict[str, Any] = {name: finder.find(row[name]) for name in FILES}
+        fields["columns"] = {heading: cells[index] for heading, cells in others.items()}
         for name in ("score", "age"):
             with listing.collecting(where):
                 fields[name] = values.number(row[name], table.headings.get(name, name))
@@ -82,7 +88,7 @@ def read_manifest(
     folders = [(row["audio"] or row["transcript"]).replace("\\", "/").split("/")[:-1] for _, row in table.rows]
     used = assign.from_table(listing, gather(list(listing.rows), folders, table.cells), table, speaker, people)
     if unread := [one for one in table.cells if one not in {*table.headings.values(), *used} and one[0] != "#"]:
-        listing.notes.append(f"Columns of {path.name} that are not read: {some(unread)}")
+        listing.notes.append(f"Columns of {path.name} that, unless --column names them, are not read: {some(unread)}")
     return listing
 
 
@@ -103,8 +109,10 @@ def write_manifest(path: Path, rows: Sequence[Row], corpus: str | None = None) -
 
     rare = ("segmentation", "corpus")
     header = [name for name in COLUMNS if name not in rare or any(cell(row, name) for row in rows)]
+    others = list(dict.fromkeys(heading for row in rows for heading in row.columns))
+    body = [[*(cell(row, name) for name in header), *map(row.columns.get, others)] for row in rows]
     try:
-        write_table(path, header, [[cell(row, name) for name in header] for row in rows])
+        write_table(path, header + others, body)
     except OSError as error:
         raise InputError(f"{path}: cannot write the manifest: {error.strerror}") from None
 

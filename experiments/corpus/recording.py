@@ -1,5 +1,6 @@
 """One recording, as the manifest lists it and as it is once its files have been read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -34,6 +35,7 @@ class Row:
     sex: Literal["f", "m"] | None = None
     segmentation: Path | None = None
     group: str | None = None  # the label as the corpus spells it, such as ProbableAD
+    columns: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # the manifest's other cells
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,5 @@ class Recording(Row):
     text: str | None = field(default=None, repr=False)  # what the text encoder is given
     interviewer_text: str | None = field(default=None, repr=False)  # for the controls alone
     encoding: Encoding | None = None  # None where there is no audio
+    # The number or the category in each column that the run's models read, or None for an empty cell.
+    values: Mapping[str, float | str | None] = field(default_factory=dict, repr=False, compare=False)

@@ -50,7 +50,9 @@ def marks(recordings: Sequence[Recording]) -> tuple[str, ...]:
 
 def fingerprint(recordings: Sequence[Recording], task: str) -> str:
     """Return a digest of all that a model could learn from ``recordings`` for ``task``. Run folders store it."""
-    return cache.digest([(r.id, r.speaker, r.digest, r.keep, r.text, target(r, task)) for r in recordings])
+    return cache.digest(
+        [(r.id, r.speaker, r.digest, r.keep, r.text, target(r, task), *sorted(r.values.items())) for r in recordings]
+    )
 
 
 def load_sample(

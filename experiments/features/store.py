@@ -19,6 +19,7 @@ from experiments.features.markers.speech import speech_markers
 from experiments.features.speech_features import SpeechCache
 from experiments.features.vocabulary import check_vocabulary
 from search_spaces.architecture import Architecture
+from search_spaces.branches.columns import Value
 from search_spaces.branches.image import Image
 from search_spaces.branches.ssl import SslBranch
 from search_spaces.branches.text import TextBranch
@@ -80,6 +81,10 @@ class Features:
     def name(self, row: int) -> str:
         """Return the id of the recording in ``row``."""
         return self.recordings[row].id
+
+    def column(self, name: str) -> list[Value]:
+        """Return each recording's number or category in the user's column ``name``, or None where it has none."""
+        return [recording.values[name] for recording in self.recordings]
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what ``make`` returns, which is computed once for each ``key`` and then kept in memory."""

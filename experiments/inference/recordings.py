@@ -12,11 +12,13 @@ from experiments.config.changes import data_changes
 from experiments.config.data import DataOptions
 from experiments.config.settings import Settings
 from experiments.console import progress, say
+from experiments.corpus.columns.training import with_values
 from experiments.corpus.formats import audio, transcripts
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.loading import examine
 from experiments.corpus.recording import Recording, Row
 from experiments.corpus.sources import list_corpus
+from experiments.inference.columns import Given, column_values
 from experiments.runs.model_folder import ModelFolder
 from search_spaces.errors import InputError
 
@@ -37,6 +39,7 @@ def prepared(
     segmentation: Path | None = None,
     recogniser: str | None = None,
     changes: Mapping[str, Any] | None = None,
+    columns: Given = None,
 ) -> list[Recording]:
     """Read the recordings that a model is to predict, and transcribe those that lack a transcript that it needs.
 
@@ -48,6 +51,7 @@ def prepared(
         segmentation: A table of who speaks when in the one audio file.
         recogniser: The speech recogniser, in place of the one that transcribed the training corpus.
         changes: The data.* settings that the recordings need.
+        columns: Values for the model's columns, or a manifest to look the recordings up in.
 
     Raises:
         InputError: If a recording cannot be read, or an option cannot be obeyed.
@@ -63,6 +67,7 @@ def prepared(
     if recogniser and "text" not in modalities:
         raise InputError("--recogniser has no effect, because this model reads no text")
     listing = _listing(path, options, transcript, segmentation)
+    table = column_values(model.recipe, listing, columns)
     coded = any(row.segmentation or _names_speakers(row.transcript, inputs.participant) for row in listing.rows)
     options = options.model_copy(
         update={
@@ -90,7 +95,7 @@ def prepared(
         )
     corpus = examine(listing, options, audio=hears, text=reads, labels=False, every=False)
     listing.refuse()
-    recordings = list(corpus.recordings)
+    recordings = list(with_values(corpus.recordings, table))
     for note in dict.fromkeys((*listing.notes, *listing.warnings)):
         say(note)
     if segmentation and recordings[0].interviewer is None:

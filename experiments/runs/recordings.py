@@ -79,12 +79,13 @@ def changed_recordings(folder: Path, sample: Sample, task: str, *, training_only
 def _digests(sample: Sample, task: str) -> Digests:
     found = {}
     for one in sample.train + sample.test:
-        facts = {
+        facts: dict[str, object] = {
             "audio": one.digest if one.audio else None,
             "transcript": one.text,
             "time marks": one.keep,
             "speaker": one.speaker,
             "score" if task == "mmse" else "label": target(one, task),
         }
+        facts |= {"value in a column": sorted(one.values.items())} if one.values else {}
         found[one.id] = {what: cache.digest(value)[:12] for what, value in facts.items()}
     return found

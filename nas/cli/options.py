@@ -37,7 +37,15 @@ Trials = Annotated[int | None, Option(min=1, help="Trials in the study. The firs
 Epochs = Annotated[int | None, Option(min=1, help="The most epochs that one model trains for.")]
 Seed = Annotated[int | None, Option(min=0, help="Seeds the splits, the weights and the sampler.")]
 Seeds = Annotated[int | None, Option(min=1, help="How many times to train from fresh weights.")]
-Modalities = Annotated[Literal["speech", "text", "both"] | None, Option(help="What the model reads.")]
+Modalities = Annotated[Literal["speech", "text", "both", "columns"] | None, Option(help="What the model reads.")]
+Column = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A column of the manifest for the model to read too, or a pattern. May be repeated."),
+]
+ColumnValue = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="The value of a column that the model reads. May be repeated.")
+]
+ColumnsFrom = Annotated[Path | None, Option(help="A manifest whose row for the recording holds those columns.")]
 TaskName = Annotated[Literal["binary", "three-class", "mmse"] | None, Option(help="What is predicted.")]
 Strategy = Annotated[
     str | None,
@@ -158,11 +166,14 @@ class SearchOptions(SpaceOptions):
     strategy: Strategy = None
     one_shot: OneShot = None
     sampler: Sampler = None
+    column: Column = None
 
     def plan(self) -> "Plan":
         """Return the plan that these options describe."""
         search = {f"search.{name}": getattr(self, name) for name in ("trials", "strategy", "one_shot", "sampler")}
-        return self._plan({"seed": self.seed, "task": self.task, **search}, self.epochs)
+        return self._plan(
+            {"seed": self.seed, "task": self.task, "columns.names": self.column or None, **search}, self.epochs
+        )
 
 
 @dataclass(frozen=True)
@@ -200,6 +211,8 @@ class ModelOptions:
     transcript: Transcript = None
     segmentation: Segmentation = None
     recogniser: Recogniser = None
+    column: ColumnValue = None
+    columns_from: ColumnsFrom = None
     speech_model: Moved = None
     text_model: Moved = None
     set_: Set = None
@@ -213,5 +226,8 @@ class ModelOptions:
 
     def reading(self) -> dict[str, Any]:
         """Return the arguments of ``predict`` and ``explain`` that say how a recording is read."""
-        files = {"transcript": self.transcript, "segmentation": self.segmentation}
+        if self.column and self.columns_from:
+            raise InputError("give the columns either with --column or with --columns-from")
+        columns = self.columns_from or pairs_of("--column", self.column)
+        files = {"transcript": self.transcript, "segmentation": self.segmentation, "columns": columns}
         return files | {"recogniser": self.recogniser, "settings": changes_of(self.set_)}

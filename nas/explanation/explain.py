@@ -79,7 +79,7 @@ def _of_member(
             [partial(_output, response, top) for response in responses],
             [response.module for response in responses if response.module is not None],
             torch.stack([response.typical for response in responses]).mean(0),
-            maps.get(ATTENTION[branch.modality]),
+            maps.get(ATTENTION.get(branch.modality, "")),
             say,
         )
         found.append(branch.explain(probe))

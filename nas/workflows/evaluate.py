@@ -6,6 +6,7 @@ from pathlib import Path
 
 from experiments.config.recipe import Recipe
 from experiments.console import duration, say
+from experiments.corpus.columns.training import with_columns
 from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
 from experiments.corpus.splits import target
 from experiments.runs import paths
@@ -53,7 +54,8 @@ def run(
     if "training.seeds" in plan.given or plan.settings.training.protocol == "kfold":
         raise InputError("evaluate makes its own folds and seeds: use --folds and --repeats")
     sample = divide(read_corpus(data, plan.settings, plan.values("modalities")), plan.settings, data)
-    task = plan.settings.task
+    sample, (settings,) = with_columns(sample, plan.settings)
+    plan, task = replace(plan, settings=settings), settings.task
     labelled = replace(sample, test=tuple(r for r in sample.test if target(r, task) is not None))
     recordings = everyone = labelled.train + labelled.test
     if all_speakers:

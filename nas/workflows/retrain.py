@@ -1,11 +1,12 @@
 """The workflow of ``dementia-nas retrain``, which trains a genotype from fresh weights and scores it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from experiments.config.recipe import Recipe, recipe_of
 from experiments.console import duration, say
+from experiments.corpus.columns.training import with_columns
 from experiments.corpus.origin import sample_after_search, without_ids
 from experiments.corpus.sample import fingerprint
 from experiments.evaluation.baselines import MODALITY, Baselines
@@ -55,7 +56,8 @@ def run(
     origin, recipe = genotype.provenance, recipe_of(genotype).changed(changes)
     modalities = [*recipe.modalities, *map(MODALITY.__getitem__, baselines)]
     settings, sample = sample_after_search(path, origin, data, recipe.shared, changes, modalities)
-    recipe = recipe.sharing(settings)
+    sample, members = with_columns(sample, *recipe.members)
+    recipe = replace(recipe, members=members).sharing(settings)
 
     from experiments.evaluation.controls import controls
     from experiments.evaluation.summary import summarize

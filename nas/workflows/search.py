@@ -5,6 +5,7 @@ from pathlib import Path
 
 from experiments.config.presets import PRESETS
 from experiments.console import say
+from experiments.corpus.columns.training import with_columns
 from experiments.corpus.sample import fingerprint, load_sample
 from experiments.runs import genotypes, paths
 from experiments.runs.folder import find_run, run_folder
@@ -78,7 +79,8 @@ def run(
     """
     sample = load_sample(data, plan.settings, plan.values("modalities"))
     plan = as_begun(plan.for_corpus(sample.own_split), out)
-    describe(plan)
+    sample, (settings,) = with_columns(sample, plan.settings)
+    describe(plan := replace(plan, settings=settings))
 
     import numpy as np
 

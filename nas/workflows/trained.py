@@ -66,6 +66,7 @@ class TrainedModel:
         segmentation: Place | None = None,
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
+        columns: Mapping[str, object] | Place | None = None,
     ) -> "pd.DataFrame":
         """Return a row for each recording, with the mean output of the models.
 
@@ -75,11 +76,12 @@ class TrainedModel:
             segmentation: The file that says who speaks when in that one audio file.
             recogniser: The speech recogniser for a recording that has no transcript.
             settings: The ``data.*`` settings with which the recordings are read.
+            columns: The value of each column that the model reads, or a manifest that holds them.
         """
         from experiments.inference.ensemble import predict
 
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
-        return predict(self.folder, *self._recordings(audio, **how))
+        return predict(self.folder, *self._recordings(audio, columns=columns, **how))
 
     def explain(
         self,
@@ -90,6 +92,7 @@ class TrainedModel:
         segmentation: Place | None = None,
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
+        columns: Mapping[str, object] | Place | None = None,
     ) -> "Explanation":
         """Return which words, sounds and moments gave one recording its output.
 
@@ -100,6 +103,7 @@ class TrainedModel:
             segmentation: The file that says who speaks when in that one audio file.
             recogniser: The speech recogniser for a recording that has no transcript.
             settings: The ``data.*`` settings with which the recordings are read.
+            columns: The value of each column that the model reads, or a manifest that holds them.
         """
         require("explain", "explain", "captum")
         from experiments.inference.recordings import is_one_recording
@@ -113,7 +117,7 @@ class TrainedModel:
         if page:
             check_replaceable(page)
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
-        (recording,), runtime = self._recordings(audio, **how)
+        (recording,), runtime = self._recordings(audio, columns=columns, **how)
         found = explain(self.folder, recording, runtime)
         if page:
             html = render_explanation(found, recording.id, self.source, self.genotype)

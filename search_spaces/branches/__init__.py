@@ -5,11 +5,21 @@ methods of ``Branch``, so a new one needs no edit elsewhere.
 """
 
 from search_spaces.branches.base import Branch
+from search_spaces.branches.columns import ColumnsBranch
 from search_spaces.branches.image import CellsBranch, TimmBranch
 from search_spaces.branches.markers import LanguageBranch, MarkersBranch
 from search_spaces.branches.ssl import SslBranch
 from search_spaces.branches.text import TextBranch
 from search_spaces.branches.tfidf import TfidfBranch
 
-OWN_BRANCHES = (CellsBranch, TimmBranch, SslBranch, TextBranch, TfidfBranch, MarkersBranch, LanguageBranch)
+OWN_BRANCHES = (
+    CellsBranch,
+    TimmBranch,
+    SslBranch,
+    TextBranch,
+    TfidfBranch,
+    MarkersBranch,
+    LanguageBranch,
+    ColumnsBranch,
+)
 BRANCHES: dict[str, type[Branch]] = {branch.name: branch for branch in OWN_BRANCHES}  # plug-ins add theirs

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from search_spaces.branches.modules import BranchModule
     from search_spaces.branches.sources import FeatureStore, Source
 
-Modality = Literal["speech", "text"]
-MODALITIES: tuple[Modality, ...] = ("speech", "text")
+Modality = Literal["speech", "text", "columns"]
+MODALITIES: tuple[Modality, ...] = ("speech", "text")  # those of a recording, which the fusion joins
 TunedLayers = Annotated[int, Field(ge=0)] | Literal["all"]
 
 
@@ -25,7 +25,7 @@ class Branch(Spec):
 
     Attributes:
         name: Its name in a genotype, which is also the section of its settings.
-        modality: Whether it reads the audio ("speech") or the transcript ("text").
+        modality: Whether it reads the audio ("speech"), the transcript ("text") or the manifest ("columns").
         optional: Whether a switch, ``NAME_branch``, puts it beside or instead of its modality's main branch.
         reads_images: Whether it reads log-Mel images, which can be augmented and given a loss of their own.
         space: The dimensions that a plug-in's branch adds to every search, by the names of its settings.

@@ -2,6 +2,7 @@
 
 Each modality has a main branch: ``speech.kind`` names that of speech, and that of text is ``text``. An optional branch
 has a switch, such as ``ssl_branch``, that leaves it off, joins it beside the main one, or puts it there instead.
+The ``columns`` branch has no switch: it is used whenever a column is named.
 """
 
 from search_spaces.branches import BRANCHES
@@ -30,6 +31,8 @@ def why_unused(section: str, values: Values) -> str | None:
     """Return why the flat settings ``values`` leave out the branch of ``section``, or None if they use it."""
     known = sections(values[KIND])
     modality = known[section].modality
+    if modality == "columns":
+        return None if values["columns.names"] else "no column is named"
     if values["modalities"] not in ("both", modality):
         return f"modalities is {values['modalities']}"
     if section != modality:

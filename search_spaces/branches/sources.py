@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
+    from search_spaces.branches.columns import Value
     from search_spaces.branches.image import Image
     from search_spaces.branches.ssl import SslBranch
     from search_spaces.branches.text import TextBranch
@@ -39,6 +40,9 @@ class FeatureStore(Protocol):
 
     def name(self, row: int) -> str:
         """Return the id of the recording in ``row``, for an error message."""
+
+    def column(self, name: str) -> "list[Value]":
+        """Return each recording's number or category in the user's column ``name``, or None where it has none."""
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what ``make`` returns, which is computed once for each ``key`` and then kept in memory."""

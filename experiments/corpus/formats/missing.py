@@ -1,4 +1,4 @@
-"""Find the numbers, such as -999 and 99, that stand for a missing age or score."""
+"""Find the numbers, such as -999 and 99, that stand for a missing age, score or other measure."""
 
 import re
 from collections.abc import Sequence
@@ -37,6 +37,20 @@ def coded_scores(cells: Cells, heading: str) -> list[str]:
     if len(small := {score for score in shaped if -7 < score < 0}) > 2:  # a change in a score runs through zero
         shaped -= small
     return _problems(cells, heading, {score for score in shaped if _far(score, scores - shaped)})
+
+
+def coded_measures(cells: Cells, heading: str) -> list[str]:
+    """Return a problem for each number among ``cells`` that stands for a missing value in the column ``heading``.
+
+    The column may hold any measure. So a number is refused only if it has the shape of a code and lies far from the
+    others, and small ones, which may be counts or signs, only as -1 or -9 among many values that are not negative.
+    """
+    found = {number for _, number in cells if number is not None}
+    shaped = {number for number in found if re.fullmatch(r"-1|-9|-?(([789])\2+|9+[5-8])(\.9+)?", f"{number:.10g}")}
+    if len(others := found - shaped) < 5:
+        return _problems(cells, heading, {n for n in shaped if n <= -99 or (n >= 99 and others and _far(n, others))})
+    whole = all(number.is_integer() for number in others)
+    return _problems(cells, heading, {n for n in shaped if _far(n, others) and (whole or n != -1 or min(others) > 1)})
 
 
 def _far(score: float, others: set[float]) -> bool:

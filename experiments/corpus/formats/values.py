@@ -26,10 +26,19 @@ def number(cell: str, what: str) -> float | None:
     """Return the number in ``cell``, which an error calls ``what``. A comma is read as a decimal comma."""
     if key(cell) in BLANKS:
         return None
-    text = unicodedata.normalize("NFKC", cell).replace(",", ".").replace("\u2212", "-")
-    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) or not math.isfinite(float(text)):
+    if not is_number(cell):
         raise InputError(f"the {what} {cell[:40]!r} is not a number")
-    return float(text)
+    return float(_plain(cell))
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether ``cell`` holds a finite number and nothing else."""
+    text = _plain(cell)
+    return bool(re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text)) and math.isfinite(float(text))
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace(",", ".").replace("\u2212", "-")
 
 
 def choice(cell: str, what: str, known: dict[str, T | None]) -> T | None:

@@ -83,6 +83,7 @@ def make_job(
         "modalities",
         "speech.kind",
         "learner",
+        "columns.names",
         "search.one_shot",
         "search.reruns",
         *switches,
