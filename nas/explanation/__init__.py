@@ -1,1 +1,1 @@
-"""Why a model gave one recording its output."""
+"""Explains why a model gave one recording its output."""

@@ -1,4 +1,4 @@
-"""One recording's explanation, gathered from the branches of each member and averaged over seeds and folds."""
+"""Gathers one recording's explanation from the branches of each member, averaged over seeds and folds."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,7 +23,7 @@ ATTENTION = {"speech": "time", "text": "tokens"}  # the fusion's weights over ea
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why a model gave one recording its output.
+    """The explanation of a model's output for one recording.
 
     Attributes:
         prediction: The probabilities or the score, as ``predict`` gives them.
@@ -49,7 +49,13 @@ class Explanation:
 
 
 def explain(folder: ModelFolder, recording: Recording, runtime: Runtime) -> Explanation:
-    """Explain the output of the trained model in ``folder`` for one ``recording``, computing in ``runtime``."""
+    """Explain a trained model's output for one recording.
+
+    Args:
+        folder: The trained model.
+        recording: The recording, read as the model's training recordings were.
+        runtime: Where the model runs.
+    """
     task, features = folder.genotype.task, Features([recording], runtime.device)
     prediction = predict(folder, [recording], runtime).drop(columns="id").iloc[0].to_dict()
     top = None if task == "mmse" else int(np.argmax(list(prediction.values()))) if task == "three-class" else 1

@@ -1,4 +1,4 @@
-"""An explanation as one HTML page."""
+"""Renders an explanation as one HTML page."""
 
 from importlib.resources import files
 

@@ -1,4 +1,4 @@
-"""What a branch is given to explain one recording, and what it returns."""
+"""The types with which a branch explains one recording: the probe that it is given, and its findings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -19,7 +19,12 @@ CHECKPOINT_TOKENS = 2048  # in a batch, above which activations are recomputed a
 
 
 class Tokens(NamedTuple):
-    """A transcript's windows, end to end: token ids [tokens], or the frozen layers' states [tokens, width]."""
+    """A transcript's windows, laid end to end.
+
+    Attributes:
+        values: The token ids [tokens], or the frozen layers' states [tokens, width].
+        lengths: The number of tokens in each window.
+    """
 
     values: Tensor
     lengths: list[int]
@@ -65,12 +70,18 @@ def pool_windows(windows: Sequence[Tensor], pooling: str) -> Tensor:
 
 
 class PackedBert(nn.Module):
-    """Runs a BERT ``model`` from layer ``first`` on, over windows laid end to end, so that no padding is computed."""
+    """Runs some of a BERT model's layers on windows that are laid end to end, so that no padding is computed.
 
-    def __init__(self, model: Any, first: int | None) -> None:
+    Args:
+        model: The pretrained model.
+        first: The number of layers that the input has passed through already, or None if the input is token ids.
+        last: The number of the last layer to run, counted from 1. Without it, all the remaining layers run.
+    """
+
+    def __init__(self, model: Any, first: int | None, last: int | None = None) -> None:
         super().__init__()
         self.embeddings = model.embeddings if first is None else None
-        self.layers, self.heads = model.encoder.layer[first:], model.config.num_attention_heads
+        self.layers, self.heads = model.encoder.layer[first:last], model.config.num_attention_heads
 
     def _layer(self, x: Tensor, layer: Any, lengths: list[int], only_cls: bool) -> Tensor:
         attention = layer.attention.self
@@ -90,7 +101,13 @@ class PackedBert(nn.Module):
         return layer.output(layer.intermediate(x), x)
 
     def forward(self, x: Tensor, lengths: list[int], only_cls: bool) -> Sequence[Tensor]:
-        """Return the states of the windows in ``x``, of these ``lengths``. ``only_cls`` needs only the first."""
+        """Return the states [tokens, width] of each window.
+
+        Args:
+            x: The windows' inputs, end to end.
+            lengths: The number of tokens in each window.
+            only_cls: Whether only each window's first token will be read, so that the others may be left out.
+        """
         if self.embeddings is not None:
             padded = self.embeddings(pad_sequence(list(x.split(lengths)), batch_first=True))
             x = torch.cat([states[:length] for states, length in zip(padded, lengths, strict=True)])
@@ -102,23 +119,29 @@ class PackedBert(nn.Module):
 
 
 class PaddedEncoder(nn.Module):
-    """Runs any other ``model`` whole, on windows padded to the longest. Only the layers that ``branch`` tunes learn."""
+    """Runs a ``model`` of another layout whole, on padded windows. Only the layers that ``branch`` tunes learn."""
 
     def __init__(self, model: Any, branch: TextBranch) -> None:
         super().__init__()
         self.model = model
-        if isinstance(branch.tuned_layers, int):
+        if branch.tuned_layers and isinstance(branch.tuned_layers, int):
             depth = model.config.num_hidden_layers
             stack = next((m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), None)
             if stack is None:
                 raise pretrained.failure(branch.model, OPTION, "its layers cannot be tuned apart; tune all or none")
             model.requires_grad_(False)
             stack[depth - branch.tuned_layers :].requires_grad_(True)
-        if model.supports_gradient_checkpointing:
+        if branch.tuned_layers and model.supports_gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, x: Tensor, lengths: list[int], only_cls: bool) -> Sequence[Tensor]:
-        """Return the states of the windows in ``x``, of these ``lengths``. ``only_cls`` needs only the first."""
+        """Return the states [tokens, width] of each window.
+
+        Args:
+            x: The windows' inputs, end to end.
+            lengths: The number of tokens in each window.
+            only_cls: Whether only each window's first token will be read, so that the others may be left out.
+        """
         ids, mask = (pad_sequence(list(t.split(lengths)), batch_first=True) for t in (x, torch.ones_like(x)))
         limit_checkpointing(self.model, x)
         padded = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
@@ -130,3 +153,12 @@ def tuned_stack(branch: TextBranch) -> nn.Module:
     model = pretrained.encoder(branch.model, OPTION)
     packs = model.config.model_type in BERT_LAYOUT
     return PackedBert(model, cached_layers(branch)) if packs else PaddedEncoder(model, branch)
+
+
+def frozen_stack(branch: TextBranch) -> nn.Module | None:
+    """Return the part of the encoder whose states are cached for ``branch``, or None if it is given token ids."""
+    if (last := cached_layers(branch)) is None:
+        return None
+    model = pretrained.encoder(branch.model, OPTION)
+    packs = model.config.model_type in BERT_LAYOUT
+    return (PackedBert(model, None, last) if packs else PaddedEncoder(model, branch)).eval().requires_grad_(False)

@@ -1,4 +1,4 @@
-"""Grad-CAM: which bands and moments of the spectrogram raised or lowered the output."""
+"""Shows by Grad-CAM which bands and moments of the spectrogram raised or lowered a model's output."""
 
 from collections.abc import Callable
 from typing import Any

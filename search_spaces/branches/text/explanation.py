@@ -1,10 +1,11 @@
-"""Integrated gradients on a transcript's words."""
+"""Attributes a model's output to the words of a transcript, by integrated gradients."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,120 +13,151 @@ from torch.nn.utils.rnn import pad_sequence
 
 from search_spaces.branches.findings import Findings, Probe, Words
 from search_spaces.branches.text import TextBranch
+from search_spaces.branches.text.integration import NODES, Integral, integrate
+from search_spaces.devices import recomputed
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_windows, tokenize, tokenizer_of
+from search_spaces.encoders.text import (
+    OPTION,
+    Tokens,
+    cached_layers,
+    frozen_stack,
+    pool_windows,
+    tokenize,
+    tokenizer_of,
+)
 
-PIECES, NODES = 4, 4  # of the path at first; and the Gauss-Legendre steps in each piece
-MOST_STEPS = 1024
-TOLERANCE = 0.02  # of the change or, where words nearly cancel, of a tenth of their total size
+BATCH_TOKENS = 512  # beyond which a larger batch makes the matrix products no faster
+KEPT_BYTES = 2 * 2**30  # of activations for one backward pass; any more are computed again, a step at a time
+ACTIVATION_BYTES = 40  # that a layer keeps for each token and each unit of its width
 
 
 def explain_words(branch: TextBranch, probe: Probe) -> Findings:
     """Return how far each word moved the output of ``probe``, through the encoder of ``branch``."""
-    fading = _Fading(branch, probe.store.texts[0], probe.store.device)
-
-    def output(presence: Tensor) -> Tensor:
-        given = fading.cached(presence, as_tokens=not isinstance(probe.inputs, Tensor))
-        if fading.frozen:
-            return probe.output(given)
-        models = zip(probe.modules, probe.outputs, strict=True)
-        return torch.stack([fading.faded(module, presence, partial(run, given)) for module, run in models]).mean()
-
-    probe.say(
-        f"Integrating gradients over {len(fading.ids)} tokens. With a large encoder on a CPU, this can take minutes."
-    )
-    return Findings(words=_integrated(fading, output))
+    transcript = _Transcript(branch, probe.store.texts[0], probe.store.device)
+    probe.say(f"Integrating gradients over {len(transcript.ids)} tokens. A long transcript can take minutes on a CPU.")
+    found = _Models(branch, probe, transcript).integrated()
+    return Findings(words=Words(*transcript.by_word(found.attributions), found.change, found.steps))
 
 
-class _Fading:
+class _Transcript:
     """A transcript as a function of each token's presence: 1 is its embedding, and 0 that of the unknown word.
 
-    Padding is a worse absence: the encoder never learned to read it, and attributions from it are mostly noise.
+    Integrating over its presence gives a token the sum of its embedding's integrated gradients. Padding would be a
+    worse baseline: the encoder never learned to read it, and attributions from it are mostly noise.
     """
 
-    def __init__(self, spec: TextBranch, text: str, device: torch.device) -> None:
-        self.spec, self.first, self.tokenizer = spec, cached_layers(spec), tokenizer_of(spec.model)
-        ids, self.lengths = tokenize(spec, text)
-        self.text, self.ids = text, ids.to(device)
-        ends = torch.tensor(self.lengths).cumsum(0)
-        self.spoken = torch.ones(len(ids), dtype=torch.bool)  # all but each window's first and last token
-        self.spoken[ends - 1] = self.spoken[ends - torch.tensor(self.lengths)] = False
-        self.frozen = None
-        if self.first is not None:
-            self.frozen = pretrained.encoder(spec.model, OPTION).to(device).eval().requires_grad_(False)
+    def __init__(self, branch: TextBranch, text: str, device: torch.device) -> None:
+        self.text, self.tokenizer = text, tokenizer_of(branch.model)
+        self.vocabulary_size = pretrained.config(branch.model, OPTION).vocab_size
+        ids, self.lengths = tokenize(branch, text)
+        self.ids = ids.to(device)
+        self.spoken = torch.ones_like(self.ids, dtype=torch.bool)
+        for window in self.spoken.split(self.lengths):
+            window[0] = window[-1] = False  # such as [CLS] and [SEP]
 
-    def _padded(self, values: Tensor) -> Tensor:
-        return pad_sequence(list(values.split(self.lengths)), batch_first=True)
-
-    def faded(self, encoder: nn.Module, presence: Tensor, run: Callable[[], Tensor]) -> Tensor:
-        """``run``, with the word embeddings inside ``encoder`` faded."""
-        words = pretrained.config(self.spec.model, OPTION).vocab_size
-        table = next(m for m in encoder.modules() if isinstance(m, nn.Embedding) and m.num_embeddings == words)
-        absent, share = table.weight[self.tokenizer.unk_token_id or 0], self._padded(presence)[..., None]
-        with table.register_forward_hook(lambda _, inputs, present: absent + share * (present - absent)):
-            return run()
-
-    def cached(self, presence: Tensor, as_tokens: bool) -> Tensor | list[Tokens]:
-        """What the feature cache would give the text branch."""
-        frozen, first = self.frozen, self.first
-        if frozen is None or first is None:
-            return [Tokens(self.ids, self.lengths)]
-
-        def run() -> Tensor:
-            mask = self._padded(torch.ones_like(self.ids))
-            out = frozen(self._padded(self.ids), attention_mask=mask, output_hidden_states=True)
-            return out.last_hidden_state if first == frozen.config.num_hidden_layers else out.hidden_states[first]
-
-        windows = [states[:n] for states, n in zip(self.faded(frozen, presence, run), self.lengths, strict=True)]
-        return (
-            [Tokens(torch.cat(windows), self.lengths)] if as_tokens else pool_windows(windows, self.spec.pooling)[None]
-        )
+    def faded(self, encoder: nn.Module, presence: Tensor) -> AbstractContextManager[Any]:
+        """Return a context in which ``encoder`` fades its word embeddings by ``presence`` [copies, tokens]."""
+        tables = (module for module in encoder.modules() if isinstance(module, nn.Embedding))
+        table = next(table for table in tables if table.num_embeddings == self.vocabulary_size)
+        absent = table.weight[self.tokenizer.unk_token_id or 0]
+        share = pad_sequence(list(presence.flatten().split(self.lengths * len(presence))), batch_first=True)[..., None]
+        return table.register_forward_hook(lambda _, inputs, present: absent + share * (present - absent))
 
     def by_word(self, values: Tensor) -> tuple[list[str], list[float]]:
-        """Each word's pieces are summed. A word that the model's limit cuts off gets 0."""
+        """Return the words, and the sum of the tokens' ``values`` for each. A word that was cut off gets 0."""
         words = list(re.finditer(r"\S+", self.text))
         ends, sums = [word.end() for word in words], [0.0] * len(words)
         spans = self.tokenizer(self.text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        for (_, end), value in zip(spans["offset_mapping"], values.cpu()[self.spoken].tolist(), strict=False):
+        for (_, end), value in zip(spans["offset_mapping"], values[self.spoken].tolist(), strict=False):
             sums[min(bisect_left(ends, end), len(words) - 1)] += value
         return [word[0] for word in words], sums
 
 
-class _Piece(NamedTuple):
-    start: float
-    end: float
-    attributions: Tensor
-    error: float  # of their sum, against the output's change
+class _Models:
+    """The models of every seed and fold, as a function of the tokens' presence in several copies of a transcript.
 
-
-def _integrated(fading: _Fading, output: Callable[[Tensor], Tensor]) -> Words:
-    """Integrating over presence gives each token the sum of its embedding's integrated gradients.
-
-    The output is flat along most of the path and jumps in a few places, so the piece that errs most is halved in turn.
+    The frozen layers run once for all the models, and on all the copies together.
     """
-    from captum.attr import IntegratedGradients
 
-    method = IntegratedGradients(lambda presence: output(presence[0]).reshape(1))
+    def __init__(self, branch: TextBranch, probe: Probe, transcript: _Transcript) -> None:
+        self.branch, self.probe, self.transcript = branch, probe, transcript
+        self.config = pretrained.config(branch.model, OPTION)
+        self.frozen = frozen_stack(branch)
+        if self.frozen is not None:
+            self.frozen.to(probe.store.device)
+        self.tuned = [module.encoder for module in probe.modules if module.encoder is not None]
 
-    def point(share: float) -> Tensor:
-        return torch.where(fading.spoken, share, 1.0).to(fading.ids.device)[None]
+    def integrated(self) -> Integral:
+        """Return each token's integrated gradients. The heads are integrated apart from the encoder where possible."""
+        encode: Callable[[Tensor], Tensor]
+        head: Callable[[Tensor], Tensor] = nn.Identity()
+        if any(module.sequences for module in self.probe.modules):
+            encode = self._outputs_from_tokens
+        elif self._heads_vectorise():
+            encode, head = self._pooled, torch.vmap(self._head)
+        else:
+            encode = self._outputs_from_pooled
+        tokens, depth = len(self.transcript.ids), self.config.num_hidden_layers
+        shared = cached_layers(self.branch) or 0
+        layers = shared + len(self.tuned) * (depth - shared)
+        fitting = KEPT_BYTES // (tokens * layers * self.config.hidden_size * ACTIVATION_BYTES)
+        if fitting < NODES:
+            encode = partial(_recomputed_in_turn, encode)
+        return integrate(encode, head, (~self.transcript.spoken).float(), min(fitting, BATCH_TOKENS // tokens))
 
-    @cache
-    @torch.no_grad()
-    def level(share: float) -> float:
-        return float(output(point(share)[0]))
+    def _heads_vectorise(self) -> bool:
+        """Return whether ``torch.vmap`` can run the heads. A linear model or a plug-in's fusion may prevent it."""
+        try:
+            torch.vmap(self._head)(torch.ones(2, 1, self.config.hidden_size, device=self.probe.store.device))
+        except RuntimeError:
+            return False
+        return True
 
-    def piece(start: float, end: float) -> _Piece:
-        found = method.attribute(point(end), point(start), n_steps=NODES, internal_batch_size=1)[0].detach()
-        return _Piece(start, end, found, float(found.sum()) - (level(end) - level(start)))
+    def _windows(self, encoder: nn.Module, presence: Tensor, only_cls: bool) -> Sequence[Tensor]:
+        """Return the states of every window of every copy, from an encoder that reads token ids."""
+        ids, lengths = self.transcript.ids.repeat(len(presence)), self.transcript.lengths * len(presence)
+        with self.transcript.faded(encoder, presence):
+            return encoder(ids, lengths, only_cls)
 
-    change, steps = level(1) - level(0), PIECES * NODES
-    pieces = [piece(n / PIECES, (n + 1) / PIECES) for n in range(PIECES)]
-    while True:
-        pieces.sort(key=lambda one: abs(one.error))
-        total, worst = torch.stack([one.attributions for one in pieces]).sum(0), pieces[-1]
-        error = max(abs(float(total.sum()) - change), abs(worst.error))
-        if error <= TOLERANCE * max(abs(change), float(total.abs().sum()) / 10) or steps >= MOST_STEPS:
-            return Words(*fading.by_word(total), change, steps)
-        middle = (worst.start + worst.end) / 2
-        pieces[-1:], steps = [piece(worst.start, middle), piece(middle, worst.end)], steps + 2 * NODES
+    def _pooled(self, presence: Tensor) -> Tensor:
+        """Return the pooled vectors [copies, models, width], where models that tune nothing count as one."""
+        only_cls, lengths = self.branch.pooling == "cls", self.transcript.lengths
+        if self.frozen is None:
+            by_model = [self._windows(encoder, presence, only_cls) for encoder in self.tuned]
+        else:
+            shared = self._windows(self.frozen, presence, only_cls and not self.tuned)
+            states = torch.cat(list(shared))
+            by_model = [top(states, lengths * len(presence), only_cls) for top in self.tuned] or [shared]
+        vectors = [
+            pool_windows(windows[first : first + len(lengths)], self.branch.pooling)
+            for first in range(0, len(presence) * len(lengths), len(lengths))
+            for windows in by_model
+        ]
+        return torch.stack(vectors).unflatten(0, (len(presence), -1))
+
+    def _head(self, pooled: Tensor) -> Tensor:
+        """Return the models' mean output for one copy's pooled vectors [models, width]."""
+        models = zip(self.probe.outputs, pooled.expand(len(self.probe.outputs), -1), strict=True)
+        return torch.cat([output(vector[None]) for output, vector in models]).mean()
+
+    def _outputs_from_pooled(self, presence: Tensor) -> Tensor:
+        """Return the models' mean output for each copy, where the heads take one pooled vector at a time."""
+        return torch.stack([self._head(pooled) for pooled in self._pooled(presence)])
+
+    def _outputs_from_tokens(self, presence: Tensor) -> Tensor:
+        """Return the models' mean output for each copy, where the fusion reads every token's state."""
+        ids, lengths = self.transcript.ids, self.transcript.lengths
+        if self.frozen is not None:
+            copies = torch.cat(list(self._windows(self.frozen, presence, False))).split(len(ids))
+            return torch.stack([self.probe.output([Tokens(states, lengths)]) for states in copies])
+        outputs = []
+        for copy in presence.split(1):
+            for encoder, output in zip(self.tuned, self.probe.outputs, strict=True):
+                with self.transcript.faded(encoder, copy):
+                    outputs.append(output([Tokens(ids, lengths)]))
+        return torch.cat(outputs).view(len(presence), -1).mean(1)
+
+
+def _recomputed_in_turn(encode: Callable[[Tensor], Tensor], presence: Tensor) -> Tensor:
+    """Apply ``encode`` so that the backward pass holds the activations of only one copy at a time."""
+    return torch.cat([recomputed(encode, copy) for copy in presence.split(1)])
