@@ -4,13 +4,16 @@ The Silero voice-activity detector says where someone speaks, so that noise, hum
 edges are coarse, so the loudness around them places each start and end to within 10 ms.
 """
 
-import warnings
 from functools import cache
-from typing import Any, NamedTuple
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from experiments.corpus.recording import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FRAME = SAMPLE_RATE // 100  # The samples in one frame of the loudness curve.
 LEAST_PAUSE = 25  # In frames. The closure of a stop consonant is shorter.
@@ -19,6 +22,8 @@ MARGIN = 12 * FRAME  # The samples kept on each side of speech, for its weak sou
 MOST_CHUNK = 28 * SAMPLE_RATE  # Whisper hears 30 s and ignores the rest.
 SURE = 0.9  # The onset of a hum or a tone may pass for speech for a moment, but not with this probability.
 LEAST_SURE = 4  # A recording needs this many of the detector's 32 ms windows to be sure speech.
+WINDOW, OVERLAP = 512, 64  # The detector's step in samples, and how many it also hears of the window before.
+BATCH = 1024  # The windows that the detector hears at once.
 
 
 class Stretch(NamedTuple):
@@ -52,17 +57,12 @@ def stretches(samples: np.ndarray) -> list[Stretch]:
 
 def voiced(samples: np.ndarray) -> list[tuple[int, int]]:
     """Return the start and end, in samples, of each part of ``samples`` in which the detector hears a voice."""
-    import torch
-
-    silero, model = _detector()
     centred = samples - samples.mean()
     gain = 0.5 / max(float(np.percentile(np.abs(centred), 99.9)), 1e-5)  # The detector misses faint recordings.
-    with torch.inference_mode():
-        audio = torch.tensor(gain * centred, dtype=torch.float32).clamp(-1, 1)
-        probabilities = model.audio_forward(audio[None], SAMPLE_RATE)[0]
+    probabilities = voice_probabilities(np.clip(gain * centred, -1, 1))
     if (probabilities > SURE).sum() < LEAST_SURE:
         return []
-    parts = silero.get_speech_timestamps_from_probs(
+    parts = _detector()[0].get_speech_timestamps_from_probs(
         probabilities.tolist(),
         threshold=0.35,
         min_speech_duration_ms=90,
@@ -72,17 +72,42 @@ def voiced(samples: np.ndarray) -> list[tuple[int, int]]:
     return [(part["start"], part["end"]) for part in parts]
 
 
-@cache
-def _detector() -> tuple[Any, Any]:
-    """Return the silero_vad module and its model, whose weights are part of that package."""
+def voice_probabilities(samples: np.ndarray) -> np.ndarray:
+    """Return the probability of a voice in each 32 ms of ``samples``.
+
+    This is Silero's network with its own weights. Its package runs it a window at a time, which is ten times slower.
+    """
     import torch
+    from torch.nn import functional as F
+
+    _, weights, lstm = _detector()
+    audio = F.pad(torch.tensor(samples, dtype=torch.float32), (OVERLAP, -len(samples) % WINDOW))
+    state, found = None, []
+    with torch.inference_mode():
+        for windows in audio.unfold(0, OVERLAP + WINDOW, WINDOW).split(BATCH):
+            frames = F.pad(windows, (0, OVERLAP), "reflect").unfold(1, 256, 128)
+            x = torch.hypot(*F.linear(frames, weights["stft_conv.weight"][:, 0]).mT.chunk(2, 1))
+            for n, stride in enumerate((1, 2, 2, 1), 1):
+                x = F.conv1d(x, weights[f"conv{n}.weight"], weights[f"conv{n}.bias"], stride, padding=1).relu()
+            x, state = lstm(x[..., 0], state)
+            found.append(F.linear(x.relu(), weights["final_conv.weight"][..., 0], weights["final_conv.bias"]))
+    return torch.cat(found).sigmoid().flatten().numpy()
+
+
+@cache
+def _detector() -> tuple[Any, dict[str, "Tensor"], Any]:
+    """Return the silero_vad module, the weights that are part of that package, and their recurrent layer."""
+    import torch
+    from safetensors.torch import load
 
     threads = torch.get_num_threads()
     import silero_vad
 
     torch.set_num_threads(threads)  # Importing it limits the whole process to one thread.
-    with warnings.catch_warnings(action="ignore"):  # It is a TorchScript model, which torch has deprecated.
-        return silero_vad, silero_vad.load_silero_vad()
+    weights = load((files(silero_vad) / "data/silero_vad_16k.safetensors").read_bytes())
+    lstm = torch.nn.LSTM(128, 128, device="meta")
+    lstm.load_state_dict({key: weights[f"lstm_cell.{key[:-3]}"] for key in lstm.state_dict()}, assign=True)
+    return silero_vad, weights, lstm
 
 
 def _loud_runs(level: np.ndarray, parts: list[tuple[int, int]]) -> list[list[int]]:

@@ -136,13 +136,11 @@ def test_whisper_hears_past_30_seconds_and_pauses_land_between_the_right_words(w
 
 
 def test_whisper_is_asked_again_when_it_loops(whisper, monkeypatch):
-    def generate(max_new_tokens, no_repeat_ngram_size=0, **_):
-        tokens = whisper.processor.tokenizer.encode(" so", add_special_tokens=False)
-        sequences = torch.tensor([tokens * (2 if no_repeat_ngram_size else max_new_tokens)])
-        return {"sequences": sequences, "token_timestamps": torch.zeros(sequences.shape)}
-
-    monkeypatch.setattr(whisper.model, "generate", generate)
-    assert [word.text for word in whisper(beeps(0, 1))] == ["so", "so"]
+    logits = torch.zeros(len(whisper.decoder.embeddings))
+    logits[whisper.tokenizer.encode(" so", add_special_tokens=False)] = 2
+    logits[whisper.tokenizer.eos_token_id] = 1
+    monkeypatch.setattr(whisper.decoder, "output", lambda state: logits.clone())
+    assert [word.text for word in whisper(beeps(0, 1))] == ["so", "so", "so"]
 
 
 def test_an_unknown_language_is_refused():
