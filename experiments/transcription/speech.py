@@ -12,6 +12,7 @@ from experiments.corpus.recording import SAMPLE_RATE
 from experiments.transcription.voice import MOST_CHUNK, Stretch, stretches
 
 FEWEST_WORDS = 1.0  # For each second of speech, pauses aside. With fewer, the recogniser may have stopped early.
+WORDLESS_SECONDS, WORDLESS_SHARE = 5.0, 0.4  # It did if it has no word for this much speech, or this share of a chunk.
 
 
 class Word(NamedTuple):
@@ -71,13 +72,19 @@ def audio_of(samples: np.ndarray, chunk: list[Stretch]) -> np.ndarray:
 
 
 def _heard(samples: np.ndarray, chunk: list[Stretch], recognise: Recogniser) -> list[tuple[list[Stretch], list[Word]]]:
-    """Recognise a chunk, and its halves if it gives too few words: Whisper may stop when the voice changes."""
+    """Recognise a chunk, and its halves if some of it went unheard: Whisper may stop when the voice changes."""
     speech = audio_of(samples, chunk)
     words = [word._replace(text=_plain(word.text)) for word in recognise(speech) if re.search(r"\w", word.text)]
-    if len(chunk) == 1 or len(words) >= FEWEST_WORDS * len(speech) / SAMPLE_RATE:
+    if len(chunk) == 1 or not _stopped_early(words, len(speech) / SAMPLE_RATE):
         return [(chunk, words)]
     half = len(chunk) // 2
     return _heard(samples, chunk[:half], recognise) + _heard(samples, chunk[half:], recognise)
+
+
+def _stopped_early(words: list[Word], seconds: float) -> bool:
+    """Tell whether a chunk's words are few and leave a gap. A slow speaker's are few too, but spread over all of it."""
+    gap = np.diff([0, *(word.end for word in words), seconds]).max()
+    return len(words) < FEWEST_WORDS * seconds and gap > min(WORDLESS_SECONDS, WORDLESS_SHARE * seconds)
 
 
 def _plain(word: str) -> str:

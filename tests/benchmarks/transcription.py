@@ -1,6 +1,6 @@
 """Seconds and word error rate of ``transcribe``, faster-whisper and Transformers' pipeline, on English recordings.
 
-python -m tests.benchmarks.transcription --data MANIFEST [--recordings 5] [--clip SECONDS] [--sides NAME ...]
+python -m tests.benchmarks.transcription --data MANIFEST [--recordings 4] [--clip SECONDS] [--sides NAME ...]
 
 Each side is a whole program, timed from its start to its last transcript, which writes the likeliest token at each
 step. faster-whisper must be installed; its weights are converted beforehand, off the clock.
@@ -27,13 +27,15 @@ def ours(model, folder, out, language=("--language", "en")):
 
 
 def faster_whisper(model, folder, out, batched=True):
+    import soundfile
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
     threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count())
     whisper = WhisperModel(str(folder.parent / "converted"), device="cpu", compute_type="int8", cpu_threads=threads)
     whisper = BatchedInferencePipeline(whisper) if batched else whisper
     for file in folder.glob("*.wav"):
-        segments, _ = whisper.transcribe(str(file), language="en", beam_size=1, temperature=0, vad_filter=True)
+        samples, _ = soundfile.read(file, dtype="float32")
+        segments, _ = whisper.transcribe(samples, language="en", beam_size=1, temperature=0, vad_filter=True)
         (out / f"{file.stem}-.txt").write_text(" ".join(segment.text for segment in segments))
 
 
@@ -96,7 +98,7 @@ def main():
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a manifest with audio and plain transcripts")
-    parser.add_argument("--recordings", type=int, default=5, help="how many to take, evenly spaced in the manifest")
+    parser.add_argument("--recordings", type=int, default=4, help="how many to take, evenly spaced in the manifest")
     parser.add_argument("--clip", type=float, help="keep only this many seconds of each, and count no errors")
     parser.add_argument("--model", default="openai/whisper-small")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES[::2])

@@ -103,6 +103,12 @@ def test_a_recogniser_that_stops_early_is_given_the_rest_again(any_sound_is_a_vo
     assert transcribe(beeps(*[1, 1.5] * 8), lambda samples: hear_beeps(samples)[:2]) == " -- ".join(["beep"] * 8)
 
 
+def test_a_slow_speaker_is_heard_once(any_sound_is_a_voice):
+    calls = []
+    text = transcribe(beeps(*[1, 1.5] * 8), lambda samples: calls.append(samples) or hear_beeps(samples))
+    assert (text, len(calls)) == (" -- ".join(["beep"] * 8), 1)
+
+
 @pytest.mark.parametrize(
     ("reference", "hypothesis", "result"),
     [
