@@ -17,14 +17,16 @@ from parselmouth.praat import call
 
 from experiments.corpus.formats.audio import decode
 from experiments.corpus.recording import SAMPLE_RATE
-from experiments.features.markers.pitch import HIGHEST, LOWEST
+from experiments.features.markers.pitch import CEILING, HIGHEST, LOWEST
 from experiments.features.markers.speech import measure
 
 
 def praat(samples):
     """Praat's usual settings, with the markers' range of pitch."""
     sound = parselmouth.Sound(samples.astype(float), SAMPLE_RATE)
-    pitch = sound.to_pitch_ac(0.01, LOWEST, pitch_ceiling=HIGHEST)
+    first = sound.to_pitch_ac(0.01, LOWEST, pitch_ceiling=HIGHEST).selected_array["frequency"]
+    ceiling = min(CEILING * np.percentile(first[first > 0], 75), HIGHEST)
+    pitch = sound.to_pitch_ac(0.01, LOWEST, pitch_ceiling=ceiling)
     hertz, pulses = pitch.selected_array["frequency"], call([sound, pitch], "To PointProcess (cc)")
     semitones, limits = 12 * np.log2(hertz[hertz > 0]), (0, 0, 0.0001, 0.02, 1.3)
     return {

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
+from scipy.signal import find_peaks
 
 from experiments.corpus.recording import SAMPLE_RATE
 
 RATE = 100  # Frames in a second.
 HOP = SAMPLE_RATE // RATE
 RANGE = 30  # In decibels under the loud level. Anything fainter is not taken for the voice.
-LOUD = 10  # In decibels under the loud level. Running speech keeps falling by more, and a held vowel does not.
+LOUD = 10  # In decibels under the loud level. Anything louder is never taken for background.
+BURST = 15  # In decibels. The level of running speech keeps rising and falling by more, and a held vowel's does not.
+FEWEST_BURSTS = 6  # The rises of that size which show running speech.
 ABOVE_BACKGROUND = 6  # In decibels.
 SILENT = -100  # In decibels, for a waveform of unit variance.
 
@@ -52,6 +55,5 @@ def audible(level: np.ndarray) -> np.ndarray:
     if not len(sounding):
         return np.zeros(len(level), bool)
     background, peak = np.percentile(sounding, [5, 99.5])
-    bursts = np.diff(runs(level > peak - LOUD))
-    held = bursts[bursts >= RATE].sum() > bursts.sum() / 2
+    held = len(find_peaks(level, prominence=BURST)[0]) < FEWEST_BURSTS
     return level > max(peak - RANGE, SILENT if held else min(background + ABOVE_BACKGROUND, peak - LOUD))

@@ -20,6 +20,7 @@ FINER = 2  # The autocorrelation is interpolated to this many lags for each samp
 CANDIDATES = 8
 VOICING = 0.45  # The strength of the candidate that says "no voice". This and the costs are Boersma's.
 OCTAVE_COST, JUMP_COST, SWITCH_COST = 0.01, 0.35, 0.14
+CEILING = 2.5  # Times the speaker's upper quartile. A higher pitch is the resonance of a consonant.
 SHORTEST = 3  # In frames. A shorter voiced run is an accident of noise.
 
 
@@ -41,6 +42,9 @@ def track(samples: np.ndarray, audible: np.ndarray) -> Track:
         hertz[frames], strength[frames] = np.concatenate(found, 1)
     chosen = np.arange(len(audible)), _best_path(hertz, strength)
     result = Track(hertz[chosen], strength[chosen])
+    if result.hertz.any():
+        stray = result.hertz > CEILING * np.percentile(result.hertz[result.hertz > 0], 75)
+        result.hertz[stray] = result.strength[stray] = 0
     for start, end in runs(result.hertz > 0):
         if end - start < SHORTEST:
             result.hertz[start:end] = result.strength[start:end] = 0

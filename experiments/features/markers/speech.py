@@ -12,7 +12,7 @@ from experiments.features import cache
 from experiments.parallel import over_files
 from search_spaces.branches.markers.catalogue import SPEECH_FAMILIES, names
 
-VERSION = 1  # Of the cached numbers.
+VERSION = 2  # Of the cached numbers.
 COLUMNS = names(*SPEECH_FAMILIES)
 RUMBLE = 50  # In hertz. Sound under this is removed, with any constant offset.
 
@@ -56,7 +56,7 @@ def measure(samples: np.ndarray, joins: Sequence[float] = ()) -> dict[str, float
     level, cuts = levels(clean), [round(join * RATE) for join in joins]
     sounding = audible(level)
     pitch = track(clean, sounding)
-    found |= timing_markers(samples, pitch, cuts)
+    found |= timing_markers(samples, level, pitch, cuts)
     for cut in cuts:  # A window that spans a join holds a click.
         sounding[max(cut - 2, 0) : cut + 2] = False
     found |= voice_markers(clean, pitch.hertz * sounding, level) | spectrum_markers(clean, sounding)

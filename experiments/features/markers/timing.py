@@ -4,35 +4,40 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy.ndimage import binary_opening, binary_propagation, maximum_filter1d
 from scipy.signal import butter, find_peaks, sosfilt
 
 from experiments.corpus.formats.pauses import BOUNDS
 from experiments.corpus.recording import SAMPLE_RATE
-from experiments.features.markers.frames import HOP, RATE, levels, runs
+from experiments.features.markers.frames import HOP, RATE, audible, levels, runs
 from experiments.features.markers.pitch import Track
-from experiments.transcription.voice import LEAST_PAUSE, MARGIN, stretches
+from experiments.transcription.voice import LEAST_PAUSE, LEAST_SPEECH, MARGIN, stretches
 
 LONG_PAUSE = round(BOUNDS[-1] * RATE)  # In frames.
 CLEAR, CLEAR_FRAMES = 0.7, 15  # A voiced run with this median autocorrelation and length is phonation in any case.
+NEARBY = 4 * RATE  # The frames among which the loudest sets the level of speech.
+BREATH = 25  # In decibels under that level. Fainter unvoiced sound is silence (de Jong and Wempe, 2009).
+FADED = 15  # In decibels under that level. Louder sound that continues a clear voice is phonation.
 VOWEL_BAND = 300, 3000  # In hertz. Nasals lie under it and fricatives over it, so the level dips between syllables.
-DIP = 2  # In decibels, on each side of a syllable's nucleus (de Jong and Wempe, 2009).
+DIP = 2  # In decibels, on each side of a syllable's nucleus.
 SHORTEST_SYLLABLE = 8  # In frames.
 
 
-def timing_markers(samples: np.ndarray, pitch: Track, joins: Sequence[int]) -> dict[str, float]:
+def timing_markers(samples: np.ndarray, level: np.ndarray, pitch: Track, joins: Sequence[int]) -> dict[str, float]:
     """Return those markers of timing that are defined, by name.
 
     Args:
         samples: The waveform.
-        pitch: Its pitch track.
+        level: The level of each frame in decibels.
+        pitch: The pitch track.
         joins: The frames at which another speaker's turn has been cut out.
     """
-    spoken, pauses = runs_and_pauses(_phonation(samples, pitch), joins)
+    spoken, pauses = runs_and_pauses(_phonation(samples, level, pitch), joins)
     if not spoken:
         return {}
     voiced = pitch.hertz > 0
-    level = levels(sosfilt(butter(2, VOWEL_BAND, "bandpass", fs=SAMPLE_RATE, output="sos"), samples), 5)
-    peaks = find_peaks(np.pad(level, 1, constant_values=level.min()), prominence=DIP, distance=SHORTEST_SYLLABLE)[0] - 1
+    band = levels(sosfilt(butter(2, VOWEL_BAND, "bandpass", fs=SAMPLE_RATE, output="sos"), samples), 5)
+    peaks = find_peaks(np.pad(band, 1, constant_values=band.min()), prominence=DIP, distance=SHORTEST_SYLLABLE)[0] - 1
     nuclei = peaks[voiced[peaks]]
     by_run = [nuclei[slice(*np.searchsorted(nuclei, run))] for run in spoken]
     lengths, silences, syllables = np.diff(spoken)[:, 0] / RATE, np.array(pauses) / RATE, sum(map(len, by_run))
@@ -56,18 +61,23 @@ def timing_markers(samples: np.ndarray, pitch: Track, joins: Sequence[int]) -> d
     return found
 
 
-def _phonation(samples: np.ndarray, pitch: Track) -> np.ndarray:
-    """Return the frames that are clearly voiced or that the detector takes for speech. It ignores held vowels."""
-    mask = np.zeros(len(pitch.hertz), bool)
+def _phonation(samples: np.ndarray, level: np.ndarray, pitch: Track) -> np.ndarray:
+    """Return the frames in which someone speaks.
+
+    The detector's stretches take in the breaths between phrases, which are faint and unvoiced. They leave out held
+    vowels, which are clearly voiced, although a weak voice may fade into a whisper.
+    """
+    mask, clear = np.zeros((2, len(level)), bool)
+    depth = maximum_filter1d(level, NEARBY) - level
     if heard := stretches(samples):
         mask[(heard[0].start + MARGIN) // HOP : (heard[-1].end - MARGIN) // HOP] = True
         for stretch in heard:
             onset = (stretch.start + MARGIN) // HOP
             mask[onset - round(stretch.pause * RATE) : onset] = False
+    mask = binary_opening(mask & ((depth < BREATH) | (pitch.hertz > 0)), np.ones(LEAST_SPEECH))
     for start, end in runs(pitch.hertz > 0):
-        if end - start >= CLEAR_FRAMES and np.median(pitch.strength[start:end]) > CLEAR:
-            mask[start:end] = True
-    return mask
+        clear[start:end] = end - start >= CLEAR_FRAMES and np.median(pitch.strength[start:end]) > CLEAR
+    return mask | binary_propagation(clear, mask=clear | (audible(level) & (depth < FADED)))
 
 
 def runs_and_pauses(phonation: np.ndarray, joins: Sequence[int]) -> tuple[list[list[int]], list[int]]:

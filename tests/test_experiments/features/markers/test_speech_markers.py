@@ -71,6 +71,24 @@ def test_noise_does_not_fill_a_pause_in_speech(background):
         assert noisy[name] == approx(clean[name], rel=0.12)
 
 
+def hiss(seconds, like, decibels):
+    noise = np.random.default_rng(2).standard_normal(round(seconds * RATE))
+    return (like.std() * 10 ** (decibels / 20) * noise).astype(np.float32)
+
+
+def test_a_breath_is_a_pause_and_a_fading_vowel_is_not():
+    said, held = decode(DEMO.parent / "audio" / "demo01.ogg")[: 3 * RATE], vowel(1)
+    silent, breathed = (measure(spliced(1, said, gap, said)) for gap in (0.5, hiss(0.5, said, -22)))
+    assert breathed["phonation_share"] == approx(silent["phonation_share"], abs=1)
+    assert measure(np.concatenate([held, hiss(1, held, -8), held]))["pause_rate"] == 0
+    waning = vowel(3) * np.geomspace(1, 0.1, 3 * RATE, dtype=np.float32)
+    assert measure(np.tile(waning, 2))["pause_rate"] == 0
+
+
+def test_a_whistling_consonant_is_no_pitch():
+    assert measure(np.concatenate([vowel(1, 100), vowel(0.3, 480), vowel(1, 100)]))["pitch_sd"] < 0.3
+
+
 def test_a_join_neither_makes_a_pause_nor_hides_one(tmp_path):
     run, other = syllables(4), vowel(1, 250)
     tiny.write_wav(tmp_path / "a.wav", spliced(run, 0.6, run, 0.7, other, 0.7, run, 3, other, 0.2, run))
