@@ -72,20 +72,17 @@ def extract(recordings, folder):
     return list(map(str, files))
 
 
-def by_command(recordings, task, split, model, folder):
-    """Return what nkululeko's own command predicts for one ``split``. The arguments are those of ``predictions``."""
-    from experiments.corpus.splits import target
-
+def by_command(recordings, split, model, folder):
+    """Return the probabilities that nkululeko's own command gives for one ``split``, as ``predictions`` does."""
     with tempfile.TemporaryDirectory() as name:
-        scratch, options = Path(name), _options(task, model)
+        scratch, options = Path(name), _options("binary", model)
         for side, rows in zip(("train", "test"), split, strict=True):
             with (scratch / f"{side}.csv").open("w", newline="") as file:
                 table = csv.writer(file)
                 table.writerow(["file", "speaker", "target"])
                 for row in rows:
-                    one, value = recordings[row], target(recordings[row], task)
-                    sound = _write_wav(one, scratch / f"{row}.wav")
-                    table.writerow([sound, f"s{one.speaker}", value if task == "mmse" else f"class{value}"])
+                    sound = _write_wav(one := recordings[row], scratch / f"{row}.wav")
+                    table.writerow([sound, f"s{one.speaker}", f"class{one.label}"])
             options["DATA"] |= {side: scratch / f"{side}.csv", f"{side}.type": "csv", f"{side}.split_strategy": side}
         options["DATA"] |= {"databases": ["train", "test"]}
         with (scratch / "peer.ini").open("w") as file:
@@ -94,7 +91,7 @@ def by_command(recordings, task, split, model, folder):
         (found,) = scratch.glob("peer/results/**/*pred*.csv")
         with found.open(newline="") as file:
             rows = {Path(row["file"]).stem: row for row in csv.DictReader(file)}
-    return np.array([float(rows[str(row)]["predicted" if task == "mmse" else "class1"]) for row in split[1]])
+    return np.array([float(rows[str(row)]["class1"]) for row in split[1]])
 
 
 def _options(task, model):
@@ -211,15 +208,14 @@ def main():
     parser.add_argument("folder", type=lambda name: Path(name).absolute())
     parser.add_argument("corpora", nargs="+")
     parser.add_argument("--confirm", action="store_true")
-    parser.add_argument("--task", choices=["binary", "mmse"], default="binary")
     given = parser.parse_args()
     for corpus in given.corpora:
         recordings = load_corpus(corpus).recordings
         print(f"{corpus}: the features of {len(extract(recordings, given.folder))} recordings are ready", flush=True)
         for model in REGRESSORS if given.confirm else ():
-            split = hold_out(recordings, np.arange(len(recordings)), given.task, 0.3, 0)
-            (ours,) = predictions(recordings, given.task, [split], model, given.folder)
-            theirs = by_command(recordings, given.task, split, model, given.folder)
+            split = hold_out(recordings, np.arange(len(recordings)), "binary", 0.3, 0)
+            (ours,) = predictions(recordings, "binary", [split], model, given.folder)
+            theirs = by_command(recordings, split, model, given.folder)
             print(f"  {model}: {len(ours)} predictions differ from its command's by {abs(ours - theirs).max():.1e}")
 
 
