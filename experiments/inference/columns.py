@@ -7,7 +7,7 @@ from pathlib import Path
 from experiments.config.recipe import Recipe
 from experiments.console import say
 from experiments.corpus.columns import cells
-from experiments.corpus.columns.names import FACTS, cells_of, field_of
+from experiments.corpus.columns.names import FACTS, cells_of, field_of, has_column
 from experiments.corpus.columns.training import Table, report_empty, unknown_categories
 from experiments.corpus.formats import values
 from experiments.corpus.formats.missing import coded_ages
@@ -36,12 +36,13 @@ def column_values(recipe: Recipe, listing: Listing, given: Given) -> Table:
         raise InputError("--column and --columns-from have no effect, because this model reads no columns")
     if not needed or not listing.rows:
         return {}
-    rows = listing.rows
+    rows = source = listing.rows
     if isinstance(given, Mapping):
-        rows = _with_given(rows, given, list(needed))
+        rows = source = _with_given(rows, given, list(needed))
     elif given:
-        rows = _looked_up(rows, Path(given).expanduser())
-    if missing := [name for name in needed if not any(cells_of(rows, name))]:
+        (manifest := read_manifest(Path(given).expanduser(), people=False)).refuse()
+        rows, source = _looked_up(rows, manifest), manifest.rows
+    if missing := [name for name in needed if not has_column(source, name)]:
         raise InputError(
             f"{listing.source}: the model reads columns that have no value here: {some(missing)}. Give them in a "
             f"manifest, with --columns-from MANIFEST, or as --column {missing[0]}=VALUE, where NA is an unknown value."
@@ -80,19 +81,17 @@ def _with_given(rows: Sequence[Row], given: Mapping[str, object], needed: list[s
         elif column == "age" and (age := values.number(cell, "age")) != 99:  # which is a code only among other ages
             for problem in coded_ages([("--column", age)]):
                 raise InputError(problem)
-        added[column] = cell or "NA"
+        added[column] = cell
     return [replace(row, columns={**row.columns, **added}) for row in rows]
 
 
-def _looked_up(rows: Sequence[Row], path: Path) -> list[Row]:
-    """Return the row of the manifest at ``path`` that has the file, or else the id, of each of ``rows``."""
-    listing = read_manifest(path, people=False)
-    listing.refuse()
-    listed, found = [(_files(one), one) for one in listing.rows], []
+def _looked_up(rows: Sequence[Row], manifest: Listing) -> list[Row]:
+    """Return the row of ``manifest`` that has the file, or else the id, of each of ``rows``."""
+    path, listed, found = manifest.source, [(_files(one), one) for one in manifest.rows], []
     for row in rows:
         own = _files(row)
         same = [one for files, one in listed if files & own]
-        if not same and (same := [one for one in listing.rows if folded(one.id) == folded(row.id)]):
+        if not same and (same := [one for one in manifest.rows if folded(one.id) == folded(row.id)]):
             if any(file.exists() for one in same for file in _files(one) if file.suffix in {f.suffix for f in own}):
                 raise InputError(f"{path}: the row with the id {row.id} names another file, so it may be another's")
             say(f"The columns of {row.id} are taken from the row with that id, though it does not name this file.")

@@ -90,7 +90,9 @@ def _write(model: ModelFolder, folder: Path) -> None:
         + " It has not been validated for any clinical use, and may fail on other tasks, languages or microphones.",
         f"It was trained on {'the ' * card.synthetic}{corpus}, and predicts {TASKS[genotype.task]}, as the mean "
         f"over {training.seeds} seeds ({training.protocol} protocol, {sum(map(len, model.weights))} models).",
-        "    dementia-nas predict THIS_FOLDER AUDIO" + " --transcript FILE" * reads,
+        "    dementia-nas predict THIS_FOLDER AUDIO"
+        + " --transcript FILE" * reads
+        + " --columns-from MANIFEST" * ("columns" in recipe.modalities),
         "\n".join(f"- {part}" for part in parts),
         f"Training audio: {AUDIO[inputs.audio]}." + f" Training transcripts: {inputs.transcripts}." * reads,
         scores.markdown().strip() if rows else "No test recording had a label, so the model was not scored.",

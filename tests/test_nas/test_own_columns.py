@@ -68,6 +68,8 @@ def test_predict_stops_at_missing_columns_and_unknown_categories(manifest, train
     assert "names another file" in predict("--columns-from", manifest, path=tiny_manifest.parent / "001.wav").err
     assert "not a plain number" in predict("--column", "education=long", "--column", "site=north").err
     assert "empty cells of site (1)" in predict(*known, "--column", "site=NA", status=0).err
+    blank = tiny.write_rows(manifest.with_name("blank.csv"), [tiny.read_rows(manifest)[1] | {"site": ""}])
+    assert "empty cells of site (1)" in predict("--columns-from", blank, status=0).err
 
 
 def test_a_search_notices_a_change_only_in_the_columns_that_it_reads(manifest, command):
@@ -84,6 +86,7 @@ def test_a_search_notices_a_change_only_in_the_columns_that_it_reads(manifest, c
 
 def test_a_network_reads_columns_beside_audio_alone(manifest, command, tiny_speech):
     rows = [{name: cell for name, cell in row.items() if name != "transcript"} for row in tiny.read_rows(manifest)]
+    rows[0]["Education"] = rows[-1]["Education"] = ""
     data = tiny.write_rows(manifest.with_name("audio.csv"), rows)
     words = "--data", data, "--space", "fusion", "--modalities", "speech", "--speech-model", tiny_speech
     words += "--trials", 1, "--epochs", 2, "--set", "search.folds=2", "--column", "education", "--column", "sex"

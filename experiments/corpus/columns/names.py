@@ -21,15 +21,22 @@ def field_of(name: str) -> str | None:
     return next((field for field, headings in COLUMNS.items() if key(name) in headings), None)
 
 
+def has_column(rows: Sequence[Row], name: str) -> bool:
+    """Tell whether ``rows`` have the column ``name``. An age, sex or score counts only if some row gives one."""
+    return _heading(rows[0], name) is not None or any(cells_of(rows, name))
+
+
+def _heading(row: Row, name: str) -> str | None:
+    return name if name in row.columns else next((one for one in row.columns if key(one) == key(name)), None)
+
+
 def cells_of(rows: Sequence[Row], name: str) -> list[str]:
     """Return the cell of each of ``rows`` in the column ``name``. A column that is absent has only empty cells."""
-    headings = list(rows[0].columns)
-    heading = name if name in headings else next((one for one in headings if key(one) == key(name)), None)
-    if heading is None:
+    if (heading := _heading(rows[0], name)) is None:
         field = field_of(name)
         facts = [getattr(row, field) if field in FACTS else None for row in rows]
         return ["" if fact is None else str(fact).removesuffix(".0") for fact in facts]
-    if any(" #" in one and key(REPEATED.sub("", one)) == key(heading) for one in headings if one != heading):
+    if any(" #" in one and key(REPEATED.sub("", one)) == key(heading) for one in rows[0].columns if one != heading):
         raise InputError(f"more than one column is headed {heading}. Give each a heading of its own.")
     return [row.columns.get(heading, "") for row in rows]
 
