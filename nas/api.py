@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from experiments.config.changes import data_changes
+from experiments.config.changes import SPEECH_MODEL, data_changes
 from experiments.config.recipe import recipe_of
 from experiments.config.settings import Settings
 from experiments.corpus import loading as corpora
@@ -104,8 +104,11 @@ def load_corpus(path: Place | None = None, settings: Mapping[str, Any] | None = 
 
 def search(
     data: Corpus | Place | None = None,
-    space: Literal["darts_speech", "fusion", "joint"] | None = None,
+    space: Literal["auto", "darts_speech", "fusion", "joint"] | None = None,
     *,
+    speech_models: Place | Sequence[Place] = (),
+    text_models: Place | Sequence[Place] = (),
+    minutes: float | None = None,
     trials: int | None = None,
     epochs: int | None = None,
     preset: str | None = None,
@@ -121,7 +124,10 @@ def search(
 
     Args:
         data: A corpus or its path. Without it, the synthetic demo.
-        space: The search space. Without it, the preset's, or darts_speech.
+        space: The search space. Without it, the preset's, or else auto for a corpus and darts_speech for the demo.
+        speech_models: The speech encoder, by its name or its folder. The auto space takes several.
+        text_models: The same for text encoders.
+        minutes: How long the auto space may train networks. Without it, it trains none.
         trials: The trials in the study.
         epochs: The most epochs that one model trains for.
         preset: A paper's recipe to start from.
@@ -135,9 +141,10 @@ def search(
     """
     from nas.workflows.search import run
 
-    path, changes = _data(data, settings, {"search.trials": trials, "columns.names": columns or None})
+    options = {SPEECH_MODEL: speech_models, "text.model": text_models, "columns.names": columns}
+    path, changes = _data(data, settings, {"search.trials": trials} | {k: v or None for k, v in options.items()})
     plan, database = (
-        make_plan(space, preset, path is None, changes, _path(config), epochs),
+        make_plan(space, preset, path is None, changes, _path(config), epochs, minutes, path),
         storage and database_at(storage),
     )
     compute = Compute(device, workers=workers)

@@ -15,6 +15,8 @@ from search_spaces.spec import Spec, load_json, validated
 FORMAT: Final = 2
 MOST_MEMBERS = 1000
 
+MeanOf = Literal["probabilities", "logits"]
+
 
 class Member(Spec):
     """One architecture with its learner. Its output counts by its share of the members' total ``weight``."""
@@ -30,10 +32,15 @@ class Member(Spec):
 
 
 class Genotype(Spec):
-    """A whole model, whose output is the weighted mean of its members'. A paper's model is a list of one."""
+    """A whole model, whose output is the weighted mean of its members'. A paper's model is a list of one.
+
+    ``mean_of`` says whether the mean is taken of the members' probabilities or of their logits. A score has no such
+    choice.
+    """
 
     format: Literal[2] = FORMAT
     members: tuple[Member, ...] = Field(max_length=MOST_MEMBERS)
+    mean_of: MeanOf = "probabilities"
     training: Protocol = Protocol()
     provenance: Provenance = Provenance()
 

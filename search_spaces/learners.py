@@ -59,10 +59,26 @@ class Gradient(Spec):
             raise ValueError("a network that reads both speech and text needs a fusion")
         for name, branch in architecture.branches.items():
             if not branch.has_module:
-                raise ValueError(f"only the linear learner can read the {name} branch")
+                raise ValueError(f"only the linear and ridge learners can read this {name} branch")
 
 
-class Linear(Spec):
+class OnFixedVectors(Spec):
+    """A learner that fits a linear model to the joined vectors of branches that train nothing themselves."""
+
+    kind: str
+
+    def check(self, architecture: Architecture) -> None:
+        """Fail validation if this learner cannot fit ``architecture``."""
+        if architecture.fusion:
+            raise ValueError(f"the {self.kind} learner joins its branches, and takes no fusion")
+        for name, branch in architecture.branches.items():
+            if not branch.fixed:
+                raise ValueError(
+                    f"the {self.kind} learner reads fixed vectors, and this {name} branch has weights to train"
+                )
+
+
+class Linear(OnFixedVectors):
     """Logistic regression on the joined, standardised vectors of the branches, or ridge regression for a score."""
 
     applies: ClassVar[tuple[Condition, ...]] = (one_of("learner", "linear"),)
@@ -75,16 +91,22 @@ class Linear(Spec):
         gt=0, le=1e6,
     )  # fmt: skip
 
-    def check(self, architecture: Architecture) -> None:
-        """Fail validation if this learner cannot fit ``architecture``."""
-        if architecture.fusion:
-            raise ValueError("the linear learner joins its branches, and takes no fusion")
-        for name, branch in architecture.branches.items():
-            if not branch.fixed:
-                raise ValueError(f"the linear learner reads fixed vectors, and this {name} branch has weights to train")
+
+class Ridge(OnFixedVectors):
+    """Ridge regression, whose penalty and calibration are chosen by leaving each training speaker out in turn."""
+
+    applies: ClassVar[tuple[Condition, ...]] = (one_of("learner", "ridge"),)
+
+    kind: Literal["ridge"] = "ridge"
+    sharpness: float = setting(
+        1,
+        "What the calibrated output's distance from the training speakers' average is multiplied by. The `auto` space "
+        "sets it so that the mean of its members is calibrated.",
+        search="never", ge=0, le=100,
+    )  # fmt: skip
 
 
-LearnerSettings = Annotated[Gradient | Linear, Field(discriminator="kind")]
+LearnerSettings = Annotated[Gradient | Linear | Ridge, Field(discriminator="kind")]
 
 
 def _no_validation_split(values: Values, _: str) -> str | None:

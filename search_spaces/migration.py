@@ -25,7 +25,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "text": {
         **_ENCODER, "model": "google-bert/bert-base-uncased", "pooling": "cls", "max_tokens": 512,
-        "overflow": "windows",
+        "overflow": "windows", "layer": "last",
     },
     "fusion": {"operator": "block", "width": 32, "out": 16, "mine_weight": 0},
     "head": {"width": 0, "dropout": 0, "speech_weight": 0},

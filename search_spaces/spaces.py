@@ -16,6 +16,7 @@ SPACES: dict[str, Space] = {
     },
     "fusion": {
         "modalities": ("both", "speech", "text"),
+        "learner": ("gradient", "ridge"),
         "ssl.pooling": ("mean", "max", "statistics", "attentive"),
         "ssl.layer_mix": ("last", "single", "weighted", "tsac"),
         "ssl.last_layers": Range(low=1, high=4),
@@ -32,6 +33,9 @@ SPACES: dict[str, Space] = {
         "training.weight_decay": Range(low=1e-4, high=1.0, log=True),
     },
 }
+
+# The trained members of the auto space. Its ridge members are all scored, and not drawn.
+SPACES["auto"] = {key: dimension for key, dimension in SPACES["fusion"].items() if key != "learner"}
 
 SPACES["joint"] = {
     "modalities": ("both", "speech", "text"),

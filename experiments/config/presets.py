@@ -17,12 +17,14 @@ class Preset:
         ours: The values that we chose.
         paper: The values that a paper states.
         dimensions: Dimensions that replace or join the space's own.
+        speech_models: The speech encoders of the `auto` space.
     """
 
     space: str
     ours: dict[str, Any]
     paper: dict[str, Any] = field(default_factory=dict)
     dimensions: Space = field(default_factory=dict)
+    speech_models: tuple[str, ...] = ()
 
     @property
     def settings(self) -> Settings:
@@ -79,10 +81,15 @@ _FUSION = {
     "search.trials": 50,
     "search.rank": "derived",
 }
+# A network's out-of-fold outputs are fair beside ridge regression's only if that fold did not choose its epoch.
+_AUTO = _FUSION | {"training.patience": 0, "training.keep": "mean", "training.settle": 0.5, "training.seeds": 1}
+_WHISPER = "openai/whisper-base"
 # What the papers' silence most likely means: no standardising, no windows, and the recordings as distributed.
 _PLAIN = {"text.standardize": False, "text.overflow": "truncate", "data.audio": "whole"}
 
 PRESETS: dict[str, Preset] = {
+    "auto-practical": Preset("auto", _AUTO, speech_models=("facebook/hubert-base-ls960", _WHISPER)),
+    "auto-demo": Preset("auto", _AUTO, speech_models=(_DEMO_ENCODER, _WHISPER)),
     "darts-practical": Preset("darts_speech", _DARTS, dimensions=_DARTS_SPACE),
     "darts-demo": Preset("darts_speech", _DARTS | _DEMO, dimensions=_DEMO_SPACE),
     "fusion-practical": Preset("fusion", _FUSION),

@@ -8,8 +8,8 @@ from experiments.config.data import DataOptions
 from experiments.config.settings import Settings, Training, catalogue, inactive
 from search_spaces.branches.base import Branch
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, Member
-from search_spaces.learners import Linear, Protocol
+from search_spaces.genotype import Genotype, MeanOf, Member
+from search_spaces.learners import Gradient, Protocol
 from search_spaces.provenance import Provenance
 from search_spaces.spec import validated
 
@@ -36,6 +36,7 @@ class Recipe:
 
     members: tuple[Settings, ...]
     weights: tuple[float, ...] = (1.0,)
+    mean_of: MeanOf = "probabilities"
 
     @property
     def shared(self) -> Settings:
@@ -102,7 +103,7 @@ class Recipe:
 
     def record(self) -> dict[str, Any]:
         """Return the settings as a retraining records them: the shared ones once, and each member's under its label."""
-        found: dict[str, Any] = {}
+        found: dict[str, Any] = {"mean of": self.mean_of} if len(self.members) > 1 else {}
         for number, member in enumerate(self.members):
             own = member.record() | ({"weight": self.weights[number]} if len(self.members) > 1 else {})
             found |= {self._key(number, key): value for key, value in own.items() if not key.startswith("search.")}
@@ -127,7 +128,7 @@ class Recipe:
         """Return the genotype of these members, with ``provenance``."""
         pairs = zip(self.members, self.weights, strict=True)
         members = tuple(settings.member.model_copy(update={"weight": weight}) for settings, weight in pairs)
-        return Genotype(members=members, training=self.shared.protocol, provenance=provenance)
+        return Genotype(members=members, mean_of=self.mean_of, training=self.shared.protocol, provenance=provenance)
 
 
 def _selecting(changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,7 +145,7 @@ def recipe_of(genotype: Genotype) -> Recipe:
     origin = genotype.provenance
     data = validated(DataOptions, origin.data_options, "the genotype's provenance", "data_options")
     members = tuple(_settings_of(member, genotype.training, origin.seed, data) for member in genotype.members)
-    return Recipe(members, tuple(member.weight for member in genotype.members))
+    return Recipe(members, tuple(member.weight for member in genotype.members), genotype.mean_of)
 
 
 def _settings_of(member: Member, protocol: Protocol, seed: int, data: DataOptions) -> Settings:
@@ -163,8 +164,8 @@ def _settings_of(member: Member, protocol: Protocol, seed: int, data: DataOption
         "branches": architecture.branches,
         "head": architecture.head,
         "data": data,
-        "training": Training(**dict(protocol), **({} if isinstance(learner, Linear) else dict(learner))),
-        **({"linear": learner} if isinstance(learner, Linear) else {}),
+        "training": Training(**dict(protocol), **(dict(learner) if isinstance(learner, Gradient) else {})),
+        **({} if isinstance(learner, Gradient) else {learner.kind: learner}),
         **({"fusion": architecture.fusion} if architecture.fusion else {}),
     }
     return validated(Settings, values, "the genotype")

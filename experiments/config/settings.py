@@ -21,7 +21,7 @@ from search_spaces.branches.base import Branch
 from search_spaces.branches.choosing import KIND, in_use, searches_cells, sections, switch_of, why_unused
 from search_spaces.errors import InputError
 from search_spaces.genotype import Member
-from search_spaces.learners import Gradient, Linear, Protocol
+from search_spaces.learners import Gradient, Linear, Protocol, Ridge
 from search_spaces.rules import Condition, Rules, Values, first_fault, rules_of, setting
 from search_spaces.spec import Spec, faults_of, unknown, validated
 
@@ -58,8 +58,14 @@ class Settings(Spec):
     modalities: Literal["speech", "text", "both", "columns"] = setting(
         "both", "What the model reads beside any named columns. At `columns` it reads those alone.", decides=True
     )
-    learner: Literal["gradient", "linear"] = setting(
-        "gradient", "Whether the model is a network, or a linear model of fixed vectors.", decides=True
+    learner: Literal["gradient", "linear", "ridge"] = setting(
+        "gradient",
+        "Whether the model is a network, or a linear model of fixed vectors: logistic (`linear`) or `ridge`.",
+        decides=True,
+        costly=[  # which cannot be, since ridge regression trains nothing but itself
+            {"learner": ("ridge",), "speech.pooling": ("attentive",)},
+            {"learner": ("ridge",), "speech.layer_mix": ("weighted", "tsac")},
+        ],
     )
     kind: str = "cells"
     switches: dict[str, Switch] = {}
@@ -68,6 +74,7 @@ class Settings(Spec):
     head: Head = Head()
     training: Training = Training()
     linear: Linear = Linear()
+    ridge: Ridge = Ridge()
     search: SearchSettings = SearchSettings()
     data: DataOptions = DataOptions()
 
@@ -111,7 +118,8 @@ class Settings(Spec):
     def member(self) -> Member:
         """The architecture with its learner."""
         gradient = Gradient(**self.training.model_dump(include=set(Gradient.model_fields)))
-        return Member(architecture=self.architecture, learner=self.linear if self.learner == "linear" else gradient)
+        learner = gradient if self.learner == "gradient" else getattr(self, self.learner)
+        return Member(architecture=self.architecture, learner=learner)
 
     @property
     def protocol(self) -> Protocol:
@@ -205,6 +213,7 @@ _SECTIONS: dict[str, type[Spec]] = {
     "head": Head,
     "training": Training,
     "linear": Linear,
+    "ridge": Ridge,
     "search": SearchSettings,
     "data": DataOptions,
 }

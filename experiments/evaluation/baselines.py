@@ -10,7 +10,14 @@ from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
 from experiments.runs import paths
 from experiments.runs.migration import folder_for
+from search_spaces.architecture import Architecture
 from search_spaces.branches.base import Branch
+from search_spaces.branches.markers import LanguageBranch, MarkersBranch
+from search_spaces.branches.ssl import SslBranch
+from search_spaces.encoders.families import family_of
+from search_spaces.encoders.pretrained import NO_MODEL
+from search_spaces.genotype import Member
+from search_spaces.learners import Ridge
 from search_spaces.spec import unknown
 
 if TYPE_CHECKING:
@@ -25,12 +32,13 @@ TERMS_INVERSE_PENALTY = 10  # TF-IDF rows have length 1, so they need a weaker p
 TITLES = {
     "tfidf": "TF-IDF with logistic regression",
     "probe": "frozen speech probe",
+    "markers": "markers alone",
     "bert": "fine-tuned BERT",
     "timm": "pretrained timm CNN",
     "darts_v2": "DARTS_V2 cells",
     "random_cells": "random cells",
 }
-MODALITY = {name: "text" if name in ("tfidf", "bert") else "speech" for name in TITLES}
+MODALITY = {name: "text" if name in ("tfidf", "bert") else "speech" for name in TITLES if name != "markers"}
 TAKE_MODELS = "probe", "bert", "timm"
 
 
@@ -61,10 +69,37 @@ class Baselines:
         return next((one.branch for one in self.recipe.encoders.values() if one.branch.role() == modality), None)
 
     def cheap(self, has_text: bool) -> list[str]:
-        """Return the baselines that cost seconds: TF-IDF if the corpus ``has_text``, and a cached encoder's probe."""
+        """Return the baselines that cost seconds: TF-IDF if the corpus ``has_text``, a probe, and markers."""
         encoder = self._encoder("speech")
         cached = getattr(encoder, "tuned_layers", 0) != "all" if encoder else "speech" in self.searched
-        return ["tfidf"] * has_text + ["probe"] * (cached and "speech" in self.recipe.modalities)
+        heard = self.recipe.modalities - {"columns"}
+        return ["tfidf"] * has_text + ["probe"] * (cached and "speech" in heard) + ["markers"] * bool(heard)
+
+    def rivals(self, name: str) -> list[Member]:
+        """Return the ridge models of the baseline ``name``, of which the training speakers choose one.
+
+        The probe has one for each layer of each speech encoder. Markers have one, for the modalities of the model.
+        """
+        choices: list[list[Branch]]
+        if name == "markers":
+            languages = (member.architecture.branches.get("language") for member in self.recipe.members)
+            both = MarkersBranch(), next(filter(None, languages), LanguageBranch(model=NO_MODEL))
+            choices = [[branch for branch in both if branch.modality in self.recipe.modalities] or [both[0]]]
+        else:
+            own = [one.branch for one in self.recipe.encoders.values() if one.branch.name == "ssl"]
+            encoders: list[Any] = own if own and name not in self.models else [self.settings(name).branch("ssl")]
+            choices = [
+                [SslBranch(model=model, chunk_seconds=seconds, precision=precision, layer_mix="single", layer=layer)]
+                for model, seconds, precision in dict.fromkeys(
+                    (e.model, e.chunk_seconds, e.precision) for e in encoders
+                )
+                for layer in range(family_of(model).depth + 1)
+            ]
+        architectures = (
+            Architecture(task=self.recipe.shared.task, branches={branch.name: branch for branch in branches})
+            for branches in choices
+        )
+        return [Member(architecture=architecture, learner=Ridge()) for architecture in architectures]
 
     def settings(self, name: str, seed: int = 0) -> Settings:
         """Return the settings of the baseline ``name``. Each ``seed`` draws its own random cells."""
@@ -80,8 +115,7 @@ class Baselines:
         if name == "tfidf":
             changes = {"learner": "linear", "tfidf_branch": "instead", "linear.inverse_penalty": TERMS_INVERSE_PENALTY}
         elif name == "probe":
-            chunks = {"ssl.chunk_seconds": seconds} if (seconds := getattr(encoder, "chunk_seconds", None)) else {}
-            changes = {"learner": "linear", "speech.kind": "ssl", **own, **chunks}
+            changes = {"learner": "ridge", "speech.kind": "ssl", **own}
         elif name == "bert":
             changes = {"text.tuned_layers": "all", "text.standardize": False, "text.projection": 0, **own}
             changes |= {"training.epochs": min(8, shared.training.epochs), "training.keep": "best"}
@@ -112,13 +146,16 @@ class Baselines:
         import numpy as np
         import pandas as pd
 
+        from experiments.evaluation.best_ridge import best_ridge
         from experiments.evaluation.simple_models import linear_predictions
         from experiments.features import cache  # it loads NumPy, which a refusal should not wait for
         from experiments.training.jobs import complete
         from experiments.training.linear import LinearLearner
         from experiments.training.retraining import Refit
 
-        if (settings := self.settings(name)).learner == "linear":  # so quick that nothing is kept on disk
+        if name in ("probe", "markers"):  # these and TF-IDF are so quick that nothing is kept on disk
+            return best_ridge(self.rivals(name), features, parts, runtime)
+        if (settings := self.settings(name)).learner == "linear":
             learner, recordings = LinearLearner(settings.member, features, runtime), features.recordings
             columns = learner.columns(np.arange(len(recordings)))
             return linear_predictions(recordings, settings.task, parts, columns, learner.inverse_penalty)

@@ -169,7 +169,9 @@ class Features:
         self._check_vocabulary(branch.model)
         return map(text_features.read, text_features.states(self.texts, branch, layer, self.device))
 
-    def text_layer_means(self, branch: TextBranch) -> np.ndarray:
-        """Return the mean over the tokens of every state of the encoder of ``branch``, as [rows, states, width]."""
+    def text_layers(self, branch: TextBranch) -> Tensor:
+        """Return every state of the encoder of ``branch``, pooled as that says, as [rows, states, width]."""
         self._check_vocabulary(branch.model)
-        return text_features.layer_means(self.texts, branch, self.device)
+        key = "text layers", branch.model, branch.max_tokens, branch.overflow
+        pooled = self.keep(key, lambda: text_features.layers(self.texts, branch, self.device).to(self.device))
+        return pooled[:, text_features.POOLINGS.index(branch.pooling)]

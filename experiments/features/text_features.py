@@ -10,9 +10,10 @@ from experiments.console import progress
 from experiments.features import cache
 from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained
-from search_spaces.encoders.text import OPTION, Tokens, tokenize
+from search_spaces.encoders.text import OPTION, Tokens, pool_windows, tokenize
 
 VERSION = 1  # of the cached numbers
+POOLINGS = ("mean", "cls")
 
 
 def states(texts: Sequence[str], spec: TextBranch, layer: int, device: torch.device) -> list[Path]:
@@ -33,18 +34,20 @@ def states(texts: Sequence[str], spec: TextBranch, layer: int, device: torch.dev
     return paths
 
 
-def layer_means(texts: Sequence[str], spec: TextBranch, device: torch.device) -> np.ndarray:
-    """Return the mean over the tokens of every state of each of ``texts``, as [texts, states, width].
+def layers(texts: Sequence[str], spec: TextBranch, device: torch.device) -> torch.Tensor:
+    """Return every state of each of ``texts`` under each of the ``POOLINGS``, as [texts, poolings, states, width].
 
     The encoder of ``spec`` runs on ``device`` once for each text that is not in the cache.
     """
-    key = VERSION, pretrained.revision(spec.model, OPTION), spec.max_tokens, spec.overflow, "layer means"
+    key = VERSION, pretrained.revision(spec.model, OPTION), spec.max_tokens, spec.overflow, "pooled layers"
     paths = [cache.entry("text", *key, text) for text in texts]
     for path, _, outputs in _encoded(
         {p: text for p, text in zip(paths, texts, strict=True) if not cache.has(p)}, spec, device
     ):
-        cache.save(path, torch.stack([torch.cat(window).mean(1) for window in outputs]).mean(0).cpu().numpy())
-    return np.stack([np.array(cache.load(path)) for path in paths])
+        states = [[window[0] for window in state] for state in zip(*outputs, strict=True)]
+        pooled = [torch.stack([pool_windows(windows, pooling) for windows in states]) for pooling in POOLINGS]
+        cache.save(path, torch.stack(pooled).cpu().numpy())
+    return torch.from_numpy(np.stack([np.array(cache.load(path)) for path in paths]))
 
 
 def _encoded(

@@ -12,7 +12,7 @@ from experiments.runs.model_folder import ModelFolder
 from experiments.training.checkpoint import load_tensors
 from experiments.training.learner import Learner
 from experiments.training.learners import learner_of
-from experiments.training.protocols import Part, predictions
+from experiments.training.protocols import Part, combined, predictions
 from experiments.training.runtime import Runtime
 from search_spaces.errors import InputError
 
@@ -48,6 +48,6 @@ def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
         for number in range(len(folder.weights))
     ]
     parts = [Part(seed, fold, rows[:0], rows[:0], rows) for seed, fold in folder.weights[0]]
-    outputs = list(zip(parts, np.tensordot(folder.recipe.shares, by_member, 1), strict=True))
+    outputs = list(zip(parts, combined(folder.recipe, by_member), strict=True))
     by_seed = predictions(recordings, shared.task, outputs, vote=shared.training.protocol == "vote")
     return by_seed.groupby("id", sort=False)[list(OUTPUT_COLUMNS[shared.task])].mean().reset_index()

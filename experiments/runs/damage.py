@@ -93,7 +93,7 @@ def read_part(path: Path, valid: int | None, test: int) -> dict[str, Any]:
 def _is_work(path: Path) -> bool:
     """Return whether a run that finds no file at ``path`` makes it again."""
     return (
-        path.parent.name in (paths.PARTS, paths.CHECKPOINTS)
+        path.parent.name in (paths.PARTS, paths.CHECKPOINTS, paths.CANDIDATES)
         or path.suffix in TENSORS
         or path.name == paths.WINNER
         or path.match("rerun*.json")

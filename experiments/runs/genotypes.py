@@ -12,6 +12,7 @@ from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype, read_genotype
 
 HANDOVER = Path(paths.GENOTYPE)  # in the current folder
+_HISTORY = paths.TRIALS_TABLE, paths.LEADERBOARD, paths.FAMILIES, paths.EFFECTS
 
 
 def hand_over(search: Path) -> Path:
@@ -32,9 +33,11 @@ def search_history(path: Path, genotype: Genotype) -> dict[Path, bytes]:
     There are none if its search is neither beside it nor among the runs of the current folder.
     """
     for search in (path.parent, *_searches_holding(path)):
-        trial = paths.trial_folder(search, genotype.provenance.trial or 0)
-        if trial.is_dir() and (search / paths.TRIALS_TABLE).exists() and _holds(search, genotype):
-            files = [search / paths.TRIALS_TABLE, *(file for file in trial.glob("[!.]*") if file.is_file())]
+        tables = [path for name in _HISTORY if (path := search / name).exists()]
+        if tables and _holds(search, genotype):
+            number = genotype.provenance.trial
+            own = [] if number is None else paths.trial_folder(search, number).glob("[!.]*")
+            files = [*tables, *(file for file in own if file.is_file())]
             try:
                 for file in files:
                     verify(file)
@@ -52,5 +55,5 @@ def _holds(search: Path, genotype: Genotype) -> bool:
 
 
 def _searches_holding(path: Path) -> list[Path]:
-    content, searches = path.read_bytes(), (table.parent for table in paths.RUNS.glob(f"*/{paths.TRIALS_TABLE}"))
+    content, searches = path.read_bytes(), {table.parent for name in _HISTORY for table in paths.RUNS.glob(f"*/{name}")}
     return sorted(s for s in searches if any(file.read_bytes() == content for file in s.glob(paths.GENOTYPE)))

@@ -14,12 +14,15 @@ from search_spaces.migration import DEFAULTS
 
 # What format 1 left out at these values, and what it meant by lacking the settings that came later.
 _UNWRITTEN = {"window": 0, "speech_weight": 0, "keep": "best", "mask_share": 0.15, "crops": 2, "fine_tune": False}
-_UNWRITTEN |= {"precision": "auto"}  # a baseline's or a paper's finished parts serve in either precision
+_UNWRITTEN |= {
+    "layer": "last",
+    "precision": "auto",
+}  # a baseline's or a paper's finished parts serve in either precision
 _SEARCH = {
     "one_shot": False, "rank": "supernet", "rank_epochs": 20, "reruns": 1, "warmup": 0, "beta_decay": 0,
     "most_skips": 8, "selection": "magnitude", "redraw": False,
 }  # fmt: skip
-_LATER = {"learner": "gradient", "linear.inverse_penalty": 1, "data.speaker": None}
+_LATER = {"learner": "gradient", "linear.inverse_penalty": 1, "ridge.sharpness": 1, "data.speaker": None}
 _GROWABLE = {"search": ("search.trials", "search.reruns"), "retrain": ("training.seeds",), "evaluate": ("repeats",)}
 
 

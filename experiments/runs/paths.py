@@ -18,6 +18,9 @@ RECORDINGS = "recordings.json"
 GENOTYPE = "genotype.json"
 JOURNAL = "study.journal"
 TRIALS_TABLE = "trials.csv"
+LEADERBOARD = "leaderboard.csv"  # these three are written by the auto space
+FAMILIES = "families.csv"
+EFFECTS = "markers.csv"
 PREDICTIONS = "predictions.csv"
 METRICS = "metrics.json"
 COMPARISON = "comparison.json"
@@ -29,12 +32,14 @@ LAYERS = "layers.json"  # in the folder of a system whose folds each chose a lay
 REPORT = "report.html"
 LOCK = ".lock"
 
-DERIVED_HISTORY = "derived.csv"  # these three are in a trial's folder
+DERIVED_HISTORY = "derived.csv"  # these four are in a trial's folder
 CELLS = "cells.json"
 ALPHAS = "alphas.npy"
+OUTPUTS = "outputs.json"
 
 TRIALS = "trials"
 CHECKPOINTS = "checkpoints"  # in a trial's folder
+CANDIDATES = "candidates"  # the out-of-fold outputs of the auto space's candidates
 PARTS = "parts"
 WEIGHTS = "weights"
 MEMBERS = "members"  # the parts and weights of each member, where there are several
@@ -48,7 +53,7 @@ CARD = "model.json"  # these two are in an exported model
 ENCODERS = "encoders"  # copies of the encoders that were local folders
 
 SUBFOLDERS = {
-    "search": (TRIALS,),
+    "search": (TRIALS, CANDIDATES),
     "retrain": (PARTS, WEIGHTS, MEMBERS, BASELINES, SEARCH),
     "evaluate": (FOLDS, BASELINES),
     "reproduce": (SYSTEMS,),
@@ -58,7 +63,10 @@ _TEST_FIGURES = "roc|calibration|confusion"
 _TABLE = r"\.(md|csv|tex)"
 _FIGURE = r"\.(png|svg)"
 _FILES = {  # for each kind of run, the names of its files and a pattern for its tables and figures
-    "search": ((GENOTYPE, JOURNAL, TRIALS_TABLE), f"({_SEARCH_FIGURES}|derived){_FIGURE}"),
+    "search": (
+        (GENOTYPE, JOURNAL, TRIALS_TABLE, LEADERBOARD, FAMILIES, EFFECTS),
+        f"({_SEARCH_FIGURES}|derived){_FIGURE}",
+    ),
     "retrain": (
         (GENOTYPE, PREDICTIONS, METRICS, COMPARISON, HISTORY, INPUTS),
         f"comparison{_TABLE}|({_SEARCH_FIGURES}|{_TEST_FIGURES}){_FIGURE}",
@@ -97,6 +105,11 @@ def trial_folder(search: Path, number: int) -> Path:
 def trial_checkpoints(search: Path, number: int) -> Path:
     """Return the folder in ``search`` that holds the unfinished work of trial ``number``."""
     return trial_folder(search, number) / CHECKPOINTS
+
+
+def candidates_path(search: Path, number: int) -> Path:
+    """Return the file in ``search`` that holds the out-of-fold outputs of the candidates of one batch ``number``."""
+    return search / CANDIDATES / f"{number:03}.json"
 
 
 def stage_paths(search: Path, number: int, stage: str) -> tuple[Path, Path]:

@@ -62,7 +62,7 @@ def read_search(run: SavedRun) -> SearchFiles | None:
     """Return the search of ``run``, or None if it is not a search and keeps no copy of one."""
     root = run.folder / paths.SEARCH if run.scored else run.folder
     table = root / paths.TRIALS_TABLE
-    if run.scored and not (run.genotype and table.exists()):
+    if not table.exists() and (run.scored or (root / paths.LEADERBOARD).exists()) or run.scored and not run.genotype:
         return None
     trials = read_log(table, ["number"], ["valid_loss"]).sort_values("number")
     if "state" not in trials:
@@ -71,7 +71,7 @@ def read_search(run: SavedRun) -> SearchFiles | None:
     if origin and len(trials) < origin.trials and not verify(table):
         raise damaged(table, f"it holds {len(trials)} of the search's {origin.trials} trials")
     winner = origin.trial if origin else None
-    if winner is None and len(done := completed(trials)):
+    if winner is None and not origin and len(done := completed(trials)):
         winner = int(done.loc[done["valid_loss"].idxmin(), "number"])
     if winner is None:
         return SearchFiles(trials, None, None, None, None)

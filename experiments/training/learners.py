@@ -11,6 +11,7 @@ def learner_of(member: Member, features: Features, runtime: Runtime) -> Learner:
     """Return the learner of ``member``, not yet fitted, for the recordings of ``features`` in ``runtime``."""
     if member.learner.kind == "gradient":
         return GradientLearner(member, features, runtime)
-    from experiments.training.linear import LinearLearner  # scikit-learn is slow to import
+    from experiments.training.closed_form import RidgeLearner  # scikit-learn is slow to import
+    from experiments.training.linear import LinearLearner
 
-    return LinearLearner(member, features, runtime)
+    return (RidgeLearner if member.learner.kind == "ridge" else LinearLearner)(member, features, runtime)

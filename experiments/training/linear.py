@@ -57,8 +57,11 @@ class LinearLearner(Learner):
         """
         task, targets = self.member.architecture.task, self.data.targets.cpu().numpy()
         self.fitted = regression(self.columns(train), targets[train], task, self.inverse_penalty)
-        predicted = self.predict(valid)
-        if task == "mmse":  # in the same units as a network's loss
+        return self._scored(train, valid)
+
+    def _scored(self, train: np.ndarray, valid: np.ndarray) -> Fitted:
+        predicted, targets = self.predict(valid), self.data.targets.cpu().numpy()
+        if self.member.architecture.task == "mmse":  # in the same units as a network's loss
             losses = (predicted[:, 0] - targets[valid]) ** 2 / (targets[train].var() or 1)
         else:
             losses = -np.log(predicted[np.arange(len(valid)), targets[valid]].clip(1e-30))

@@ -1,15 +1,17 @@
 """Protocols: which rows each model trains, stops and is tested on, and how the models' outputs become predictions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
 from experiments.corpus.recording import Recording
 from experiments.corpus.sample import Sample
 from experiments.corpus.splits import folds, hold_out, target
+from experiments.training.calibration import log_probabilities
 from search_spaces.errors import InputError
 from search_spaces.learners import Protocol
 
@@ -66,6 +68,13 @@ def parts_of(
         Part(seed, n, np.setdiff1d(rest, pairs[n - 1][1]), pairs[n - 1][1], held)
         for n, (rest, held) in enumerate(pairs)
     ]
+
+
+def combined(recipe: Recipe, outputs: Sequence[Any]) -> np.ndarray:
+    """Return the weighted mean that ``recipe`` takes of its members' ``outputs``, [members, ..., outputs]."""
+    if recipe.mean_of == "probabilities" or recipe.shared.task == "mmse":
+        return np.tensordot(recipe.shares, outputs, 1)
+    return np.exp(log_probabilities(np.tensordot(recipe.shares, np.log(np.clip(outputs, 1e-30, 1)), 1)))
 
 
 def predictions(

@@ -87,9 +87,8 @@ def regression(columns: Columns, targets: np.ndarray, task: str, inverse_penalty
         scaler = StandardScaler().fit(filled)
         blocks, mean, scale = [scaler.transform(filled)], scaler.mean_, scaler.scale_
     if columns.terms is not None:
-        vectorizer = _tfidf()
-        blocks.append(vectorizer.fit_transform(columns.terms))
-        terms, idf = np.array(sorted(vectorizer.vocabulary_), np.int64), vectorizer.idf_
+        counted, terms, idf = weighted_terms(columns.terms)
+        blocks.append(counted)
     matrix = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, "csr")
     slopes, intercepts = np.zeros((matrix.shape[1], OUTPUTS[task])), np.full(OUTPUTS[task], -np.inf)
     if task == "mmse":
@@ -102,6 +101,12 @@ def regression(columns: Columns, targets: np.ndarray, task: str, inverse_penalty
         weighted = classes[-len(logistic.coef_) :]
         slopes[:, weighted], intercepts[weighted] = logistic.coef_.T, logistic.intercept_
     return Regression(mean, slopes[:measures] / scale[:, None], terms, idf, slopes[measures:], intercepts)
+
+
+def weighted_terms(bags: Sequence[Sequence[int]]) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Return the sparse TF-IDF rows of ``bags`` of terms, with the sorted terms and their inverse frequencies."""
+    vectorizer = _tfidf()
+    return vectorizer.fit_transform(bags), np.array(sorted(vectorizer.vocabulary_), np.int64), vectorizer.idf_
 
 
 def _tfidf(**settings: Any) -> TfidfVectorizer:

@@ -17,7 +17,7 @@ from experiments.runs.paths import checkpoint_of, member_folder, part_path, weig
 from experiments.training.checkpoint import save_tensors
 from experiments.training.jobs import Advance, Jobs, complete
 from experiments.training.learners import learner_of
-from experiments.training.protocols import Part, predictions
+from experiments.training.protocols import Part, combined, predictions
 from experiments.training.runtime import Runtime
 from search_spaces.genotype import Member
 
@@ -84,14 +84,14 @@ class Refit:
         complete(jobs := self.jobs(), runtime, title)
         for path in jobs:
             checkpoint_of(path).unlink(missing_ok=True)
-        shared, numbers, shares = self.recipe.shared, range(len(self.recipe.members)), self.recipe.shares
+        shared, numbers = self.recipe.shared, range(len(self.recipe.members))
         done = [
             (part, [read_part(self._path(number, part), len(part.valid), len(part.test)) for number in numbers])
             for part in self.parts
         ]
-        tested = [(part, np.tensordot(shares, [one["test"] for one in found], 1)) for part, found in done]
+        tested = [(part, combined(self.recipe, [one["test"] for one in found])) for part, found in done]
         validated = [
-            (part._replace(seed=0, test=part.valid), np.tensordot(shares, [one["valid"] for one in found], 1))
+            (part._replace(seed=0, test=part.valid), combined(self.recipe, [one["valid"] for one in found]))
             for part, found in done
         ]
         history = [

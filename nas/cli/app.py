@@ -93,7 +93,7 @@ def retrain(
     seeds: Seeds = None,
     epochs: Epochs = None,
     baselines: Annotated[
-        str | None, Option(help="More baselines: all, or some of probe,bert,timm,darts_v2,random_cells.")
+        str | None, Option(help="More baselines: all, or some of probe,markers,bert,timm,darts_v2,random_cells.")
     ] = None,
     baseline_model: Annotated[
         list[str] | None, Option(metavar="NAME=ID", help="The model of probe, bert or timm.")

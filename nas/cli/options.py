@@ -29,7 +29,9 @@ class GpuExtra(StrEnum):
 
 Data = Annotated[Path | None, Option(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
 Out = Annotated[Path | None, Option(help="The run folder. Without it, one under runs/.")]
-Space = Annotated[str | None, Option(help="darts_speech, fusion or joint. Without it, the preset's, or darts_speech.")]
+Space = Annotated[
+    str | None, Option(help="auto, darts_speech, fusion or joint. Without it, auto for --data, else darts_speech.")
+]
 Preset = Annotated[str | None, Option(help="A paper's recipe: darts-bert, hubert-mine or tsac-att.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, with the search space under [space].")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix one setting. May be repeated.")]
@@ -57,6 +59,12 @@ SpeechModel = Annotated[
     str | None, Option(help="The speech encoder (HuBERT, wav2vec 2.0, WavLM or Whisper): a name or a folder.")
 ]
 TextModel = Annotated[str | None, Option(help="A BERT-like model: a name or a folder.")]
+SpeechModels = Annotated[
+    list[str] | None,
+    Option(help="A speech encoder (HuBERT, wav2vec 2.0, WavLM or Whisper): a name or a folder. auto takes several."),
+]
+TextModels = Annotated[list[str] | None, Option(help="A BERT-like model: a name or a folder. auto takes several.")]
+Minutes = Annotated[float | None, Option(min=0, help="How long auto may train networks. Without it, it trains none.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Extras = Annotated[list[GpuExtra] | None, Option(help="A CUDA speed-up that is off by default. May be repeated.")]
 Workers = Annotated[int | None, Option(min=1, max=1024, help="Processes, or Slurm jobs, that share the work.")]
@@ -130,7 +138,8 @@ class SettingOptions:
         from experiments.config.changes import SPEECH_MODEL
 
         return changes_of(
-            self.set_, {SPEECH_MODEL: self.speech_model, "text.model": self.text_model, **(options or {})}
+            self.set_,
+            {SPEECH_MODEL: self.speech_model or None, "text.model": self.text_model or None, **(options or {})},
         )
 
 
@@ -138,6 +147,8 @@ class SettingOptions:
 class SpaceOptions(SettingOptions):
     """The options that decide which models a search reads."""
 
+    speech_model: SpeechModels = None  # type: ignore[assignment]
+    text_model: TextModels = None  # type: ignore[assignment]
     space: Space = None
     data: Data = None
     modalities: Modalities = None
@@ -148,11 +159,11 @@ class SpaceOptions(SettingOptions):
         """Return the plan that these options describe."""
         return self._plan({}, None)
 
-    def _plan(self, options: Mapping[str, Any], epochs: int | None) -> "Plan":
+    def _plan(self, options: Mapping[str, Any], epochs: int | None, minutes: float | None = None) -> "Plan":
         from nas.study.planning import make_plan
 
         changes = self.changes({"modalities": self.modalities, **options})
-        return make_plan(self.space, self.preset, self.data is None, changes, self.config, epochs)
+        return make_plan(self.space, self.preset, self.data is None, changes, self.config, epochs, minutes, self.data)
 
 
 @dataclass(frozen=True)
@@ -160,6 +171,7 @@ class SearchOptions(SpaceOptions):
     """The options that describe a whole search."""
 
     trials: Trials = None
+    minutes: Minutes = None
     epochs: Epochs = None
     seed: Seed = None
     task: TaskName = None
@@ -172,7 +184,9 @@ class SearchOptions(SpaceOptions):
         """Return the plan that these options describe."""
         search = {f"search.{name}": getattr(self, name) for name in ("trials", "strategy", "one_shot", "sampler")}
         return self._plan(
-            {"seed": self.seed, "task": self.task, "columns.names": self.column or None, **search}, self.epochs
+            {"seed": self.seed, "task": self.task, "columns.names": self.column or None, **search},
+            self.epochs,
+            self.minutes,
         )
 
 

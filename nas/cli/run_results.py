@@ -26,10 +26,10 @@ def print_search(result: "SearchResult") -> None:
     from nas.study.winner import brief
 
     origin = result.genotype.provenance
-    print(
-        f"Best of {origin.trials} trials on {result.corpus}: trial {origin.trial}, "
-        f"validation loss {origin.valid_loss:.4f}"
-    )
+    found = f"Best of {origin.trials} trials on {result.corpus}: trial {origin.trial}"
+    if origin.trial is None:
+        found = f"{len(result.genotype.members)} of {origin.search['candidates']} candidates on {result.corpus}"
+    print(f"{found}, validation loss {origin.valid_loss:.4f}")
     print(*filter(None, [brief(origin.search["chosen"]), *sentences(origin.search)]), sep="\n")
     print(f"Genotype, trials and plots: {result.folder}")
     print(f"Next: dementia-nas retrain {shlex.quote(str(result.file))}")

@@ -47,17 +47,23 @@ class _Median(optuna.pruners.BasePruner):
 
 @dataclass(frozen=True)
 class Study:
-    """The trials of a search, kept in a database or, without one, in the journal in their folder."""
+    """The trials of a search, kept in a database or, without one, in the journal in their folder.
+
+    No trial begins once the finished ones have together taken ``seconds``, if that is given.
+    """
 
     objective: Objective
     database: Database | None = None
+    seconds: float | None = None
 
     def _open(self, storage: Storage) -> list[int]:
         """Return the numbers of the trials that a worker could take now."""
         plan, known = self.objective.plan, _begun(storage)
         budget = 1 if plan.has_one_trial else plan.settings.search.trials
         unfinished = [t.number for t in known[:budget] if not t.state.is_finished() and storage.abandoned(t.number)]
-        return unfinished + ([] if storage.study.user_attrs.get("exhausted") else list(range(len(known), budget)))
+        late = self.seconds and sum(trial.user_attrs.get("seconds", 0) for trial in known) >= self.seconds
+        ended = late or storage.study.user_attrs.get("exhausted")
+        return unfinished + ([] if ended else list(range(len(known), budget)))
 
     def _checkpoints(self, number: int) -> Path:
         return trial_checkpoints(self.objective.folder, number)
@@ -173,7 +179,7 @@ class Study:
                 watch()
                 if not (numbers or running):
                     break
-            if len(seen) < budget:
+            if len(seen) < budget and not self.seconds:
                 say(f"The space is exhausted after {len(seen)} trials.")
             if not storage.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
                 failed = storage.study.get_trials(deepcopy=False, states=[TrialState.FAIL])

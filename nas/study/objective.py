@@ -90,7 +90,7 @@ class Objective:
                 )
             )
         table = paths.DERIVED_HISTORY if stages and stages[0].epochs else paths.HISTORY
-        epochs = 0 if settings.learner == "linear" else search.rank_epochs if brief else settings.training.epochs
+        epochs = 0 if settings.learner != "gradient" else search.rank_epochs if brief else settings.training.epochs
         for fold, (train, valid) in enumerate([] if alone else self.splits):
             stages.append(
                 FitStage(
@@ -129,6 +129,7 @@ class Objective:
             1 / (sum(stage.epochs for stage in stages) or 1),
             {stage.name: list[Epoch]() for stage in stages},
         )
+        outputs: list[list[float]] = []
         try:
             for stage in stages:
                 on_epoch = partial(_on_epoch, stage, histories[stage.name], report, partial(advance, share))
@@ -137,10 +138,14 @@ class Objective:
                 chosen, summary = chosen | result.get("chosen", {}), summary | result.get("summary", {})
                 if stage.ranks:
                     losses.append(stage.loss(result))
+                    outputs += result.get("outputs", [])
                 if stage.ranks and stage is not stages[-1]:
                     report(stage.fold, float(np.mean(losses)))
         finally:
             self._write_histories(stages, histories, number)
+        if self.plan.pool:
+            order = np.argsort(np.concatenate([valid for _, valid in self.splits]))
+            write_json(paths.trial_folder(self.folder, number) / paths.OUTPUTS, [outputs[row] for row in order])
         return TrialResult(float(np.mean(losses)), chosen, summary)
 
     def _once(

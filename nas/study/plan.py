@@ -6,12 +6,15 @@ from itertools import product
 from typing import Any
 
 from experiments.config.presets import WITHOUT_TEST_SPLIT
+from experiments.config.recipe import Recipe, recipe_of
 from experiments.config.settings import Settings, catalogue, inactive
 from experiments.runs.revisions import revision
-from search_spaces.branches.choosing import searches_cells, sections
+from nas.ensemble.pool import Pool
+from search_spaces.branches.choosing import searches_cells, sections, switch_of
 from search_spaces.darts.topology import DARTS_OPERATIONS, OPERATIONS
 from search_spaces.dimensions import Dimension, Range, Space, extremes
 from search_spaces.encoders.pretrained import NO_MODEL
+from search_spaces.genotype import Genotype
 from search_spaces.rules import Rules, Values, first_fault, whole_key
 
 
@@ -25,6 +28,7 @@ class Plan:
         settings: The settings of the first trial.
         dimensions: The values that other trials may take, by key, in the order in which they are drawn.
         given: The keys that the user set and, as ``space.KEY``, those that the user made dimensions.
+        pool: The candidates, if the space is `auto`. The trials then add trained ones, if there are any.
     """
 
     space: str
@@ -32,6 +36,7 @@ class Plan:
     settings: Settings
     dimensions: Space
     given: frozenset[str] = frozenset()
+    pool: Pool | None = None
 
     @cached_property
     def first(self) -> dict[str, Any]:
@@ -58,7 +63,10 @@ class Plan:
     def points(self) -> list[dict[str, Any]]:
         """The flat settings for every combination of the dimensions that decide whether others apply."""
         keys = [key for key in self.dimensions if self.rules(key).decides]
-        return [self.first | dict(zip(keys, values, strict=True)) for values in product(*map(self.values, keys))]
+        trials = [self.first | dict(zip(keys, values, strict=True)) for values in product(*map(self.values, keys))]
+        return (
+            trials if self.pool is None else [*self.pool.points(self.settings, self.given), *trials * self.pool.trains]
+        )
 
     @cached_property
     def costly(self) -> list[dict[str, tuple[Any, ...]]]:
@@ -73,6 +81,8 @@ class Plan:
 
     def inactive(self, key: str) -> str | None:
         """Return why the setting ``key`` has no effect in any trial, or None if it has one in some."""
+        if self.pool and not self.pool.trains and key.startswith("search."):
+            return "the auto space runs trials only with --minutes or --trials"
         return inactive(key, self.points[0]) if all(inactive(key, point) for point in self.points) else None
 
     @cached_property
@@ -99,6 +109,9 @@ class Plan:
 
     def models(self) -> dict[str, str]:
         """Return the pretrained encoders that some trial may read, each with its role."""
+        if self.pool:
+            families = self.pool.families(self.settings, self.given).values()
+            return {branch.encoder: branch.role() for branch in families if branch.encoder}
         branches = sections(self.settings.kind)
         keys = [key for key in self.first if self.rules(key).names_model and not self.inactive(key)]
         roles = {key: branches[key.partition(".")[0]].role() for key in keys}
@@ -108,6 +121,13 @@ class Plan:
         """Return the first of those encoders for each modality, which the baselines read too."""
         return {modality: model for model, modality in reversed(self.models().items())}
 
+    def recipe(self) -> Recipe:
+        """Return the model that the baselines are made for: the first trial's, or a member of each family."""
+        if self.pool is None:
+            return Recipe((self.settings,))
+        members = {one.family: one.member for one in self.pool.candidates(self.settings, self.given)}
+        return recipe_of(Genotype(members=tuple(members.values()), training=self.settings.protocol))
+
     def revisions(self) -> dict[str, str]:
         """Return the revisions of those encoders as a run records them, and fetch any that is not on disk."""
         return {f"revision of {model}": revision(modality, model) for model, modality in self.models().items()}
@@ -116,7 +136,10 @@ class Plan:
         """Return the plan as a run folder records it."""
         space = {f"space.{key}": d.model_dump() if isinstance(d, Range) else d for key, d in self.dimensions.items()}
         added = OPERATIONS[len(DARTS_OPERATIONS) :] if self.searches_cells else []
-        written = self.settings.record(self.dimensions) | ({"added operations": added} if added else {})
+        families = self.pool.families(self.settings, self.given) if self.pool else {}
+        read = [*self.dimensions, *(switch_of(branch.name) for branch in families.values())]
+        written = self.settings.record(read) | ({"added operations": added} if added else {})
+        written |= {"families": list(families), "minutes": self.pool.minutes} if self.pool else {}
         return {"preset": self.preset, **written, "space": list(self.dimensions), **space}
 
     def unread(self) -> list[str]:

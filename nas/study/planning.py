@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from experiments.config.changes import whole_path
+from experiments.config.changes import SPEECH_MODEL, whole_path
 from experiments.config.presets import Preset, default_preset, preset_named
 from experiments.config.search import STRATEGIES
-from experiments.config.settings import Settings, catalogue
+from experiments.config.settings import Settings, catalogue, inactive
+from nas.ensemble.pool import Pool
 from nas.extras import require
 from nas.study.config_file import read_config
 from nas.study.plan import Plan
@@ -30,6 +31,7 @@ _DRAWN_IN_ORDER = (
     "speech.tuned_layers", "text.tuned_layers", "fusion.operator", "training.schedule", "training.augment",
     "speech.image.window", "search.strategy",
 )  # fmt: skip
+MOST_TRIALS = 1000  # of a search that only --minutes limits
 
 
 class _Request(NamedTuple):
@@ -50,21 +52,93 @@ def make_plan(
     changes: Mapping[str, Any],
     config: Path | None = None,
     epochs: int | None = None,
+    minutes: float | None = None,
+    corpus: Path | None = None,
 ) -> Plan:
     """Plan a search, or refuse options that cannot work or that would have no effect.
 
     Args:
-        space: The search space. Without it, the preset's is used, or darts_speech.
+        space: The search space. Without it, the preset's is used, or else auto for a corpus and darts_speech for the
+            demo. Settings that only darts_speech has choose that space.
         preset: The starting point. Without it, the space's usual one is used.
         demo: Whether the corpus is the synthetic demo, whose presets are smaller.
-        changes: Settings that are fixed, and so leave the space.
+        changes: Settings that are fixed, and so leave the space. The two encoders' may be lists.
         config: A file of more such settings, and of dimensions.
         epochs: The most epochs for any model that the search trains.
+        minutes: How long the auto space may train networks.
+        corpus: The path of the corpus, whose modalities the auto space then reads.
     """
+    models = {key: _several(changes[key]) for key in (SPEECH_MODEL, "text.model") if key in changes}
+    changes = {**changes, **{key: named[0] for key, named in models.items()}}
+    several = any(len(named) > 1 for named in models.values())
+    if space is None and preset is None and (not demo or several or minutes is not None):
+        suits = several or minutes is not None or _fits("auto", changes, config) or not _fits(None, changes, config)
+        space = "auto" if suits else None
     request = _merged(space, preset, demo, changes, config)
+    if request.preset.space == "auto":
+        return _auto(request, models, epochs, minutes, corpus)
+    if several or minutes is not None:
+        raise InputError(f"only --space auto takes {'several encoders of one modality' if several else '--minutes'}")
     plan = _resolved(request)
     _check(plan, request)
     return _trimmed(plan, epochs)
+
+
+def _several(named: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(whole_path(str(one)) for one in (named if isinstance(named, list | tuple) else [named])))
+
+
+def _fits(space: str | None, changes: Mapping[str, Any], config: Path | None) -> bool:
+    """Return whether the ``space``, or else darts_speech, has a use for all of these settings."""
+    try:
+        make_plan(space or "darts_speech", None, False, {"search.trials": 1, **changes}, config)
+    except InputError:
+        return False
+    return True
+
+
+def _auto(
+    request: _Request,
+    models: Mapping[str, tuple[str, ...]],
+    epochs: int | None,
+    minutes: float | None,
+    corpus: Path | None,
+) -> Plan:
+    """Return the plan of the auto space, which runs trials only if it is given their number or their time."""
+    settings, fixed, trains = request.settings, request.fixed, bool(minutes) or "search.trials" in request.fixed
+    if settings.kind != "ssl" or settings.search.one_shot:
+        raise InputError("the auto space has no cells or supernet. Use --space darts_speech, fusion or joint for them.")
+    if unsettable := sorted((fixed | request.custom.keys()) & {"learner", "ridge.sharpness"}):
+        raise InputError(f"{unsettable[0]} has no effect, because the auto space chooses it")
+    if not trains and (epochs is not None or request.custom):
+        raise InputError(
+            f"{'--epochs' if epochs else f'the space of {request.source}'} has no effect, because the auto space "
+            "trains networks only with --minutes or --trials. To search for cells, add --space darts_speech."
+        )
+    own = (settings.branch("ssl").model,) if "speech.model" in fixed else request.preset.speech_models
+    speech, text = models.get(SPEECH_MODEL, own), models.get("text.model", (settings.branch("text").model,))
+    changes: dict[str, Any] = {"speech.model": speech[0]}
+    changes |= {"search.trials": MOST_TRIALS} if minutes and "search.trials" not in fixed else {}
+    changes |= {} if trains else {"learner": "ridge"}
+    changes |= {} if trains or "training.protocol" in fixed else {"training.protocol": "holdout"}
+    if corpus and "modalities" not in fixed and (found := _modalities_of(corpus, settings)) != "both":
+        changes["modalities"], fixed = found, fixed | {"modalities"}
+    request = request._replace(settings=settings.changed(changes), fixed=fixed)
+    encoders: Space = {key: named for key, named in (("speech.model", speech), ("text.model", text)) if len(named) > 1}
+    declared = _declared(request) | encoders if trains else {}
+    plan = _plan(request._replace(fixed=fixed - encoders.keys()), declared, one_shot=False)
+    plan = replace(plan, pool=Pool(speech, text, trains, minutes or None))
+    _check(plan, request)
+    return _trimmed(plan, epochs)
+
+
+def _modalities_of(corpus: Path, settings: Settings) -> str:
+    """Return what the corpus has. Where only some recordings have a modality, reading them will say which lack it."""
+    from experiments.corpus.sources import list_corpus
+
+    rows = list_corpus(corpus, settings.data).rows
+    speech, text = any(row.audio for row in rows), any(row.transcript for row in rows)
+    return "both" if speech == text else "speech" if speech else "text"
 
 
 def _merged(
@@ -140,12 +214,25 @@ def _declared(request: _Request) -> Space:
     for branch in _added_branches(request.preset):
         declared |= {switch_of(branch.name): ("beside", "off")} if branch.name in settings.switches else {}
         declared |= {f"{branch.name}.{name}": dimension for name, dimension in branch.space.items()}
+    if "learner" in declared and not _may_be_ridge(request):
+        del declared["learner"]
     if request.preset.space != "joint":  # a space's encoder dimensions are for its main branch, unless it joins two
         declared = {key: d for key, d in declared.items() if not key.startswith("ssl.") or settings.kind == "ssl"}
     if settings.kind == "ssl":
         declared.pop(switch_of("ssl"), None)
     open_ones = {key: d for key, d in settings.addressed(declared).items() if key in flat and key not in request.fixed}
     return {key: including(dimension, flat[key]) for key, dimension in open_ones.items()}
+
+
+def _may_be_ridge(request: _Request) -> bool:
+    """Return whether some trials may be ridge regression, which must not pass over anything that was asked for."""
+    settings, asked = request.settings, request.fixed | request.custom.keys()
+    flat = settings.flat()
+    if request.preset.paper or settings.search.one_shot or any(key.endswith(".tuned_layers") for key in request.custom):
+        return False
+    if any(inactive(key, flat | {"learner": "ridge"}) and not inactive(key, flat) for key in asked):
+        return False
+    return all(branch.fixed for branch in settings.architecture.branches.values())
 
 
 def _narrowed(declared: Space, keys: Any, plan: Plan, preset: Preset) -> Space:

@@ -114,9 +114,10 @@ class FitStage(Stage):
     def run(
         self, settings: Settings, runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None]
     ) -> dict[str, Any]:
-        """Return the fit's loss. See ``Stage`` for ``settings``, ``runtime``, ``checkpoint`` and ``on_epoch``."""
-        seed = settings.seed, self.fold
-        return self._learner(settings, runtime).fit(self.train, self.valid, seed, on_epoch, checkpoint)._asdict()
+        """Return the loss and outputs. See ``Stage`` for ``settings``, ``runtime``, ``checkpoint`` and ``on_epoch``."""
+        learner = self._learner(settings, runtime)
+        fitted = learner.fit(self.train, self.valid, (settings.seed, self.fold), on_epoch, checkpoint)
+        return fitted._asdict() | {"outputs": learner.predict(self.valid).tolist()}
 
     def seconds(self, settings: Settings, runtime: Runtime) -> float:
         """Estimate the time in ``runtime``. DARTS_V2 stands in for cells that ``settings`` do not hold yet."""

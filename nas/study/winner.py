@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
-from experiments.config.recipe import Recipe
+from experiments.config.recipe import Recipe, recipe_of
 from experiments.config.settings import Settings, inactive
 from experiments.console import duration, progress, say
 from experiments.corpus.origin import origin_of
@@ -19,6 +19,7 @@ from experiments.runs.revisions import revisions
 from experiments.training.jobs import complete
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import Untrainable
+from nas.ensemble.search import ensemble
 from nas.oneshot.diagnostics import CELLS, agreement
 from nas.study.database import Database
 from nas.study.loop import Study
@@ -61,47 +62,63 @@ def search(
         database: The database that holds the study, or None for a journal in the folder.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    objective, budget = Objective(plan, features, rows, folder), plan.settings.search.trials
-    if not (inner or runtime.remote or (folder / paths.GENOTYPE).exists()):
-        _estimate(objective, runtime)
-    with progress(title, budget) as advance:
-        shares, numbers = [0.0], []
-
-        def partly(share: float) -> None:
-            shares.append(share)
-            advance(share)
-
-        def on_trial(trial: FrozenTrial, fresh: bool) -> None:
-            advance(1 - sum(shares))
-            shares.clear()
-            numbers.append(trial.number)
-            if fresh and not inner:
-                loss = trial.value or trial.intermediate_values.get(trial.last_step or 0, 0)
-                outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {loss:.4f}"
-                say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs.get('settings', {}))})")
-
-        best = Study(objective, database).run(runtime, partly, on_trial)
-    drawn = plan.settings.changed(best.user_attrs["settings"])
-    flat, (cells, summary) = drawn.flat(), _findings(best, folder)
-    settings = drawn.changed({CELLS: cells} if cells else {})
-    if not inner and summary.get("diagnostics"):
-        _add_agreement(summary["diagnostics"], objective, best, settings, runtime)
+    settings, trials = plan.settings, list[FrozenTrial]()
+    if plan.pool is None or plan.pool.trains:
+        objective = Objective(plan, features, rows, folder)
+        best, trials = _studied(objective, runtime, title, inner, database)
+    if plan.pool:
+        complete_ones = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+        drawn = {trial.number: settings.changed(trial.user_attrs["settings"]) for trial in complete_ones}
+        genotype, loss, summary = ensemble(plan, drawn, features, rows, folder, runtime, title, inner)
+        number, flat = None, plan.first if trials else {}
+    else:
+        loss, number, chosen = best.value, best.number, best.user_attrs["settings"]
+        flat, (cells, summary) = settings.changed(chosen).flat(), _findings(best, folder)
+        settings = settings.changed(chosen).changed({CELLS: cells} if cells else {})
+        if not inner and summary.get("diagnostics"):
+            _add_agreement(summary["diagnostics"], objective, best, settings, runtime)
+        genotype, summary = Recipe((settings,)).genotype(Provenance()), {"chosen": chosen, **summary}
     found = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not inactive(k, flat)}
-    recipe = Recipe((settings,))
     provenance = Provenance(
         **origin_of(data, settings.data, [features.recordings[row] for row in rows]),
         space=plan.space,
         preset=plan.preset,
         seed=settings.seed,
-        trials=len(numbers),
-        trial=best.number,
-        valid_loss=best.value,
-        search={**found, "encoders": plan.encoders(), "chosen": best.user_attrs["settings"], **summary},
-        versions=versions() | revisions(recipe),
+        trials=len(trials),
+        trial=number,
+        valid_loss=loss,
+        search={**found, "encoders": plan.encoders(), **summary},
+        versions=versions() | revisions(recipe_of(genotype)),
     )
-    genotype = recipe.genotype(provenance)
+    genotype = genotype.model_copy(update={"provenance": provenance})
     write_json(folder / paths.GENOTYPE, genotype.model_dump(mode="json"))
     return genotype
+
+
+def _studied(
+    objective: Objective, runtime: Runtime, title: str, inner: bool, database: Database | None
+) -> tuple[FrozenTrial, list[FrozenTrial]]:
+    """Run or resume the study, and return its best trial and all its finished ones."""
+    plan, shares, trials = objective.plan, [0.0], []
+    seconds = plan.pool and plan.pool.minutes and plan.pool.minutes * 60 * (runtime.crew.size if runtime.crew else 1)
+    if not (inner or seconds or runtime.remote or (objective.folder / paths.GENOTYPE).exists()):
+        _estimate(objective, runtime)
+    with progress(title, seconds or plan.settings.search.trials) as advance:
+
+        def partly(share: float) -> None:
+            shares.append(share)
+            advance(0 if seconds else share)
+
+        def on_trial(trial: FrozenTrial, fresh: bool) -> None:
+            advance(trial.user_attrs.get("seconds", 0) if seconds else 1 - sum(shares))
+            shares.clear()
+            trials.append(trial)
+            if fresh and not inner:
+                loss = trial.value or trial.intermediate_values.get(trial.last_step or 0, 0)
+                outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {loss:.4f}"
+                say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs.get('settings', {}))})")
+
+        return Study(objective, database, seconds or None).run(runtime, partly, on_trial), trials
 
 
 def _estimate(objective: Objective, runtime: Runtime) -> None:

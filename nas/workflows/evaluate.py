@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from experiments.config.recipe import Recipe
 from experiments.console import duration, say
 from experiments.corpus.columns.training import with_columns
 from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
@@ -103,7 +102,7 @@ def run(
         compute.started(folder) as runtime,
     ):
         features = Features(recordings, runtime.device)
-        if not runtime.remote:
+        if not (runtime.remote or plan.pool):
             seconds = Objective(plan, features, outer[0].train, folder).seconds(plan.settings, runtime)
             say(
                 f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
@@ -111,14 +110,14 @@ def run(
             )
         predictions, winners = nested(plan, features, outer, folder, runtime, data)
         write_text(folder / paths.WINNERS, pd.DataFrame(winners, dtype=object).to_csv(index=False))
-        rivals = Baselines(Recipe((plan.settings,)), searched=plan.encoders())
+        rivals = Baselines(plan.recipe(), searched=plan.encoders())
         names = rivals.cheap(all(r.text is not None for r in recordings))
         references = {name: rivals.run(name, features, outer, folder, runtime) for name in names}
         cautions = [
             f"Nested cross-validation, {repeats} x {folds} folds. The winners' own validation loss averaged "
             f"{np.mean([w['valid_loss'] for w in winners]):.3f}; it is too good, because it chose them."
         ]
-        if "modalities" in plan.dimensions:
+        if "modalities" in plan.dimensions and not plan.pool:
             counts = Counter(winner["modalities"] for winner in winners).most_common()
             cautions.append(
                 f"Modalities chosen: {', '.join(f'{name} in {count}' for name, count in counts)} of the folds."

@@ -83,7 +83,8 @@ def run(
     markers = [_markers(store, one) for one in (language, MarkersBranch()) if one.modality in read][::-1]
     states = {name: range(family_of(model).depth + 1) for name, model in models["speech"].items()}
     for name, model in models["text"].items():
-        tables.append(_table(name, ["mean"], store.text_layer_means(TextBranch(model=model))[:, :, None]))
+        layers = store.text_layers(TextBranch(model=model, pooling="mean"))
+        tables.append(_table(name, ["mean"], layers[:, :, None].cpu().numpy()))
     for place, (name, model) in enumerate(models["speech"].items()):
         layers = store.speech_statistics(SslBranch(model=model), [(state,) for state in states[name]])
         tables.insert(place, _table(name, ["mean", "std"], layers[:, :, :2].cpu().numpy()))

@@ -21,7 +21,7 @@ def run(path: Path | None, plan: Plan | None, more: list[str]) -> Iterator[tuple
         more: The names of other models.
     """
     names, branches = list(plan.models()) if plan else [], list[Branch]()
-    if plan:
+    if plan and not plan.pool:
         branches += plan.settings.architecture.branches.values()
     if path and path.is_dir():
         members = open_model(path).recipe.members

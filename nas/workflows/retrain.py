@@ -54,7 +54,7 @@ def run(
         compute: Where the models are trained.
     """
     origin, recipe = genotype.provenance, recipe_of(genotype).changed(changes)
-    modalities = [*recipe.modalities, *map(MODALITY.__getitem__, baselines)]
+    modalities = [*recipe.modalities, *(MODALITY[name] for name in baselines if name in MODALITY)]
     settings, sample = sample_after_search(path, origin, data, recipe.shared, changes, modalities)
     sample, members = with_columns(sample, *recipe.members)
     recipe = replace(recipe, members=members).sharing(settings)

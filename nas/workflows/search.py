@@ -15,6 +15,7 @@ from nas.study.plan import Plan
 from nas.study.resuming import as_begun
 from search_spaces.branches.choosing import sections
 from search_spaces.dimensions import Range
+from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype
 from search_spaces.spaces import EVERY_LAYER
 
@@ -42,9 +43,18 @@ def describe(plan: Plan) -> None:
     elif not plan.inactive("search.rank_epochs"):
         stages.append(f"{search.rank_epochs} epochs of the {'derived' if stages else 'drawn'} network")
     each = f"{' and '.join(stages)}, ranked on {'validation' if plan.searches_cells else 'cross-validated'} loss"
-    say(f"Plan: space {plan.space}, preset {plan.preset}. {search.trials} trials ({search.sampler}), each of {each}.")
+    budget = f"For {plan.pool.minutes:g} minutes," if plan.pool and plan.pool.minutes else search.trials
+    trials = f"{budget} trials ({search.sampler}), each of {each}."
+    if plan.pool:
+        families = ", ".join(plan.pool.families(settings, plan.given))
+        trials = (
+            f"Ridge regression, scored by leaving each speaker out, on: {families}.{f' {trials}' * plan.pool.trains}"
+        )
+    say(f"Plan: space {plan.space}, preset {plan.preset}. {trials}")
     for name in sections(settings.kind):
         if not plan.inactive(key := f"{name}.model"):
+            if plan.pool:
+                continue
             tuned = flat.get(f"{name}.tuned_layers", "all")
             say(f"  {name} model: {', '.join(plan.values(key))} ({f'layers tuned: {tuned}' if tuned else 'frozen'})")
         elif key in plan.given:
@@ -91,6 +101,8 @@ def run(
     compute.runtime()  # a device that cannot be used must fail before anything is written
     record = plan.record() | plan.revisions() | compute.record
     record["training data"] = fingerprint(sample.train, plan.settings.task)
+    if database and plan.pool and not plan.pool.trains:
+        raise InputError("--storage has no effect, because the auto space runs trials only with --minutes or --trials")
     if database:
         record["storage"] = f"the PostgreSQL database {database.name}"
         database = replace(database, study=find_run(out, "search", sample, record, [*GROWABLE, *plan.unread()])[1])

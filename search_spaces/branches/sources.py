@@ -71,6 +71,9 @@ class FeatureStore(Protocol):
     def language_markers(self, model: str | None) -> Tensor:
         """Return the language markers [rows, markers], without those of a language model if ``model`` is None."""
 
+    def text_layers(self, branch: "TextBranch") -> Tensor:
+        """Return every state of the encoder of ``branch``, pooled as that says, as [rows, states, width]."""
+
     def text_tokens(self, branch: "TextBranch") -> "list[Tokens]":
         """Return each transcript's token ids under the tokenizer of ``branch``."""
 

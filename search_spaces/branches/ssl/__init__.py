@@ -60,10 +60,10 @@ class SslBranch(EncoderBranch):
     attention_width: int = setting(
         32, "The hidden width of attentive pooling.", one_of(".pooling", "attentive"), ge=1, le=1024
     )
-    layer_mix: Literal["last", "single", "weighted", "tsac"] = setting(
+    layer_mix: Literal["last", "single", "weighted", "tsac", "all"] = setting(
         "last",
         "Which layers are read: the sum of the last ones, a single one, or all with learned weights. Under `tsac` "
-        "those weights depend on the recording.",
+        "those weights depend on the recording. A linear model can read `all` side by side.",
         decides=True,
         # These read every frame of every layer at every step, which costs about twelve times any other trial.
         costly=[
@@ -91,6 +91,11 @@ class SslBranch(EncoderBranch):
         """Numbers, if nothing is learned on the way to the pooled vector."""
         learned = self.tuned_layers or self.pooling == "attentive" or self.layer_mix in ("weighted", "tsac")
         return None if learned else "numbers"
+
+    @property
+    def has_module(self) -> bool:
+        """Whether a network can read the branch, for which its layers must be mixed into one vector."""
+        return self.layer_mix != "all"
 
     @property
     def pooled_parts(self) -> list[int]:
@@ -136,6 +141,7 @@ class SslBranch(EncoderBranch):
         model, tuned = super().describe()
         last = "last layer" if self.last_layers == 1 else f"sum of the last {self.last_layers} layers"
         mixes = {"last": last, "single": f"layer {self.layer}", "weighted": "learned layer weights"}
+        mixes["all"] = "all layers"
         return [model, f"{tuned}, {self.pooling} pooling", mixes.get(self.layer_mix, "TSAC over the layers")]
 
 

@@ -42,7 +42,8 @@ def layer_plan(branch: SslBranch) -> LayerPlan:
     key = {"last": "last_layers", "single": "layer"}.get(branch.layer_mix)
     if key and getattr(branch, key) > depth:
         raise InputError(f"speech.{key} is {getattr(branch, key)}, but {branch.model} has {depth} layers")
-    groups: Groups = [(layer,) for layer in branch.open_layers or range(1, depth + 1)]
+    lowest = 0 if branch.layer_mix == "all" else 1
+    groups: Groups = [(layer,) for layer in branch.open_layers or range(lowest, depth + 1)]
     if key and not branch.open_layers:
         groups = [(branch.layer,) if key == "layer" else tuple(range(depth + 1 - branch.last_layers, depth + 1))]
     if branch.tuned_layers == 0:

@@ -1,10 +1,12 @@
 """The branch that reads the transcript with a BERT-like encoder. Loads without torch."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
 
 from search_spaces.branches.base import EncoderBranch, Modality, TunedLayers
 from search_spaces.encoders import pretrained
-from search_spaces.rules import Values, setting
+from search_spaces.rules import Values, none_of, setting
 
 if TYPE_CHECKING:
     from search_spaces.branches.findings import Findings, Probe
@@ -35,6 +37,12 @@ class TextBranch(EncoderBranch):
     pooling: Literal["cls", "mean"] = setting(
         "cls", "Whether a window's vector is its [CLS] token or its tokens' mean."
     )
+    layer: Annotated[int, Field(ge=0)] | Literal["last", "all"] = setting(
+        "last",
+        "The layer that is read, or `all` side by side. Layer 0 is the first layer's input.",
+        none_of("learner", "gradient"),
+        at_most=_depth,
+    )
     max_tokens: int = setting(512, "The most tokens in one window.", ge=8)
     overflow: Literal["windows", "truncate"] = setting(
         "windows", "Whether a longer transcript is averaged over equal windows, or cut short."
@@ -44,6 +52,11 @@ class TextBranch(EncoderBranch):
     def fixed(self) -> Literal["numbers"] | None:
         """Numbers, if the encoder is frozen."""
         return None if self.tuned_layers else "numbers"
+
+    @property
+    def has_module(self) -> bool:
+        """Whether a network can read the branch, which it does at the last layer only."""
+        return self.layer == "last"
 
     def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
         """Return what the frozen layers make of the transcripts in ``store``. ``sequences`` needs their tokens."""
@@ -66,4 +79,5 @@ class TextBranch(EncoderBranch):
     def describe(self) -> list[str]:
         """Return the encoder and its pooling."""
         model, tuned = super().describe()
-        return [model, f"{tuned}, {self.pooling} pooling"]
+        layer = {"last": [], "all": ["all layers"]}.get(str(self.layer), [f"layer {self.layer}"])
+        return [model, f"{tuned}, {self.pooling} pooling", *layer]

@@ -9,6 +9,7 @@ from search_spaces.branches.sources import FeatureStore, Listed, Source, Stacked
 from search_spaces.branches.text import TextBranch
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.text import OPTION, Tokens, cached_layers, pool_windows
+from search_spaces.errors import InputError
 
 
 def text_source(store: FeatureStore, branch: TextBranch, sequences: bool) -> Source[Any]:
@@ -18,6 +19,11 @@ def text_source(store: FeatureStore, branch: TextBranch, sequences: bool) -> Sou
     token ids if the whole encoder must run, and otherwise the cached states of the tokens.
     """
     first = cached_layers(branch)
+    if branch.layer != "last":
+        layers = store.text_layers(branch)
+        if branch.layer != "all" and branch.layer >= layers.shape[1]:
+            raise InputError(f"text.layer is {branch.layer}, but {branch.model} has {layers.shape[1] - 1} layers")
+        return Stacked(layers.flatten(1) if branch.layer == "all" else layers[:, branch.layer], None)
 
     def pool() -> Tensor:
         found = store.text_states(branch, pretrained.config(branch.model, OPTION).num_hidden_layers)
