@@ -51,7 +51,7 @@ def run(
         device: The device that runs the models.
     """
     models = {"speech": _by_name(speech_models), "text": _by_name(text_models)}
-    if modalities not in (None, *MODALITIES, "both"):
+    if modalities and modalities not in (*MODALITIES, "both"):
         raise unknown("modalities", modalities, [*MODALITIES, "both"])
     for modality, named in (*models.items(), ("language", language_model)):
         if named and modalities == ("text" if modality == "speech" else "speech"):

@@ -38,7 +38,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
         product += first[n] * second[n]
         one += first[n] * first[n]
         other += second[n] * second[n]
-    return product / max(np.sqrt(np.float64(one) * other), 1e-30)
+    return float(product) / max(np.sqrt(np.float64(one) * other), 1e-30)
 
 
 @njit(cache=True)

@@ -25,7 +25,7 @@ class LanguageModel:
         self.model, self.device = model.eval().requires_grad_(False).to(device), device
         self.tokenizer = pretrained.load("AutoTokenizer", name, OPTION)
         firsts = self.model(torch.tensor([[0, 1], [0, 2]], device=device)).logits[:, 0]
-        if report["missing_keys"] or not torch.allclose(*firsts, rtol=1e-4, atol=1e-4):
+        if report["missing_keys"] or not torch.allclose(firsts[0], firsts[1], rtol=1e-4, atol=1e-4):
             raise pretrained.failure(name, OPTION, "it is not a model that predicts the next word, as GPT-2 is")
         marks = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
         if (start := next((mark for mark in marks if mark is not None), None)) is None:
