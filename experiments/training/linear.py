@@ -98,6 +98,8 @@ class LinearLearner(Learner):
             values = tensor(fitted.outputs(self._columns({**inputs, name: given})))
             if not isinstance(given, Tensor):
                 return values
-            return values + (given - given.detach()).flatten(1) @ tensor(fitted.slopes[mine])  # adds only the gradient
+            return values + (given - given.detach()).nan_to_num().flatten(1) @ tensor(
+                fitted.slopes[mine]
+            )  # adds only the gradient
 
         return Response(outputs, tensor(fitted.mean[mine]))
