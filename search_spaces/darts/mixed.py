@@ -1,6 +1,7 @@
 """The cell of the supernet, which mixes every operation on every edge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 from search_spaces.darts.cells import Cell
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.layout import CONVOLUTIONS, Term
-from search_spaces.darts.operations import ADDED, POOLS, BatchNorm, FactorizedReduce, added
+from search_spaces.darts.operations import ADDED, POOLS, BatchNorm, FactorizedReduce, added, has_kernels
 from search_spaces.darts.topology import EDGES, NODES, OPERATIONS
 from search_spaces.devices import in_cell_layout
 
@@ -35,6 +36,10 @@ class Shortcuts(nn.Module):
         self.reductions = nn.ModuleList(
             FactorizedReduce(channels, channels, False) for _ in range(edges * (stride == 2))
         )
+
+    def norms(self) -> list[Any]:
+        """Return the batch norms of the poolings, and then those of the skip connections."""
+        return [module.get_submodule("1") for module in self.pools] + [module.norm for module in self.reductions]
 
     def forward(self, x: Tensor, weights: Tensor) -> list[Tensor]:
         """Return each edge's weighted sum for the state ``x``. ``weights`` is [edges, poolings and then the skip]."""
@@ -105,10 +110,21 @@ class MixedCell(Cell):
             sampled: Whether to skip the operations whose weight is 0, which pays when most are.
         """
         states = [self.prepare[0](older), self.prepare[1](newer)]
-        return torch.cat(self._sampled(states, weights) if sampled else self._mixed(states, weights), 1)
+        shares = weights.flatten()[self.places]
+        # One call for the whole cell would bypass the hooks through which a GPU's results are compared with these.
+        watched = any(module._forward_hooks for module in self.convolutions)
+        if has_kernels(states[0]) and not (sampled or self.partial or self.added[0] or watched):
+            return self._fused(states, shares)
+        return torch.cat((self._sampled if sampled else self._mixed)(states, weights, shares.split(self.sizes)), 1)
 
-    def _mixed(self, states: list[Tensor], weights: Tensor) -> list[Tensor]:
-        shares = weights.flatten()[self.places].split(self.sizes)
+    def _fused(self, states: list[Tensor], shares: Tensor) -> Tensor:
+        from search_spaces.darts.fused import FusedCell
+
+        kernels = [tensor for module in self.convolutions for tensor in (module.taps, module.matrices)]
+        reductions = [part.matrix() for module in self.shortcuts for part in module.reductions]  # type: ignore[union-attr, operator]
+        return FusedCell.apply(self, shares, *states, *kernels, *reductions)
+
+    def _mixed(self, states: list[Tensor], weights: Tensor, shares: Sequence[Tensor]) -> list[Tensor]:
         inputs: list[Tensor] = []
         passing: list[Tensor] = []
         leaving: list[Iterator[Tensor]] = []
@@ -130,9 +146,9 @@ class MixedCell(Cell):
             states.append(total)
         return states[2:]
 
-    def _sampled(self, states: list[Tensor], weights: Tensor) -> list[Tensor]:
+    def _sampled(self, states: list[Tensor], weights: Tensor, shares: Sequence[Tensor]) -> list[Tensor]:
         chosen = {(edge, operation) for edge, operation in weights.detach().nonzero().tolist()}
-        shares, pooled = weights.flatten()[self.places].split(self.sizes), dict[tuple[int, int], Tensor]()
+        pooled = dict[tuple[int, int], Tensor]()
 
         def other(edge: int, operation: int) -> Tensor:
             source, node = EDGES[edge]

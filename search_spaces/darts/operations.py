@@ -1,9 +1,11 @@
 """The stem of a network, and the operations of a cell other than its separable and dilated convolutions."""
 
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from search_spaces.devices import contiguous_on_gpu
 
@@ -32,6 +34,34 @@ class BatchNorm(nn.BatchNorm2d):
         return FusedNorm.apply(x, self.weight, self.bias, self.running_mean, self.running_var, self.training)
 
 
+class ReluConv(nn.Conv2d):
+    """A ReLU and then a convolution without bias, computed by the compiled kernels where they apply.
+
+    Args:
+        inputs: The number of channels before.
+        outputs: The number of channels after.
+        size: The kernel's height and width, which are odd. The maps are padded by half of that.
+        stride: The stride, or the strides down and across.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int | tuple[int, int] = 1) -> None:
+        super().__init__(inputs, outputs, size, stride, size // 2, bias=False)
+        self.offsets = list(product(range(-(size // 2), size // 2 + 1), repeat=2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the convolution of the rectified maps ``x``."""
+        if not has_kernels(x) or self.out_channels % 8:
+            return super().forward(x.relu())
+        from search_spaces.darts.fused import FusedDense
+
+        return FusedDense.apply(x, self.weight.permute(2, 3, 1, 0).flatten(0, 2), self.offsets, self.stride)
+
+
+def _rectified(inputs: int, outputs: int, size: int, stride: int, affine: bool) -> list[nn.Module]:
+    # Stored weights are named by their layers' positions, which count the ReLU as a layer of its own.
+    return [nn.Identity(), ReluConv(inputs, outputs, size, stride), BatchNorm(outputs, affine=affine)]
+
+
 def added(name: str, channels: int, stride: int, affine: bool) -> nn.Module:
     """Return a plug-in's operation, followed by a batch norm like every other, so that it cannot win by its scale.
 
@@ -52,7 +82,7 @@ def relu_conv_bn(inputs: int, outputs: int, affine: bool) -> nn.Module:
         outputs: The number of channels after.
         affine: Whether the batch norm learns a scale and a shift.
     """
-    return nn.Sequential(nn.ReLU(), nn.Conv2d(inputs, outputs, 1, bias=False), BatchNorm(outputs, affine=affine))
+    return nn.Sequential(*_rectified(inputs, outputs, 1, 1, affine))
 
 
 class FactorizedReduce(nn.Module):
@@ -64,22 +94,33 @@ class FactorizedReduce(nn.Module):
         affine: Whether the batch norm learns a scale and a shift.
     """
 
+    WINDOW = ((0, 0), (1, 1)), (2, 2)  # the offsets and the strides of one convolution that computes both halves
+
     def __init__(self, inputs: int, outputs: int, affine: bool) -> None:
         super().__init__()
         self.even, self.odd = (nn.Conv2d(inputs, outputs // 2, 1, bias=False) for _ in range(2))
         self.norm = BatchNorm(outputs, affine=affine)
 
+    def matrix(self) -> Tensor:
+        """Return the weights of the one convolution that computes both halves, as [2 * inputs, outputs]."""
+        return torch.block_diag(self.even.weight.flatten(1), self.odd.weight.flatten(1)).T
+
     def forward(self, x: Tensor) -> Tensor:
-        """Return the maps ``x`` at half their height and width."""
+        """Return the maps ``x`` at half their height and width, rounded up."""
+        if has_kernels(x) and self.norm.num_features % 8 == 0:
+            from search_spaces.darts.fused import FusedDense
+
+            return self.norm(FusedDense.apply(x, self.matrix(), *self.WINDOW))
+        if x.shape[2] % 2 or x.shape[3] % 2:
+            x = F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2))
         halves = self.even(x[:, :, ::2, ::2].relu()), self.odd(x[:, :, 1::2, 1::2].relu())
         return self.norm(torch.cat(halves, 1))
 
 
 def stems(channels: int) -> tuple[nn.Module, nn.Module]:
     """Return the stem of DARTS's ImageNet network in two parts, which end at strides 4 and 8 with ``channels`` each."""
-
-    def halve(inputs: int, outputs: int) -> list[nn.Module]:
-        return [nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), BatchNorm(outputs)]
-
-    first = nn.Sequential(*halve(3, channels // 2), nn.ReLU(inplace=True), *halve(channels // 2, channels))
-    return first, nn.Sequential(nn.ReLU(), *halve(channels, channels))
+    half = channels // 2
+    first = nn.Sequential(
+        nn.Conv2d(3, half, 3, 2, 1, bias=False), BatchNorm(half), *_rectified(half, channels, 3, 2, True)
+    )
+    return first, nn.Sequential(*_rectified(channels, channels, 3, 2, True))

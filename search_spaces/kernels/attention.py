@@ -8,105 +8,136 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import carray, njit, prange
+from numba import carray, prange
 from numpy import ndarray as Array
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from search_spaces.kernels.products import add_product, product
 from search_spaces.kernels.simd import (
-    LANES,
-    add_product,
+    Lanes,
     floats_at,
     if_greater,
+    kernel,
+    lanes_for,
     load,
-    product,
     splat,
     store,
+    subroutine,
     use_torchs_threads,
 )
 
 BLOCK = 64  # frames that stay in a core's cache between their two uses
 
 
-@njit(cache=True)
-def _tanh(x: Any) -> Any:
+@subroutine
+def _tanh(lanes: Lanes, x: Any) -> Any:
     """Compute tanh by Lambert's continued fraction, x / (1 + x^2 / (3 + ...)). Beyond 9 it is 1 in float32."""
-    limit, negative = splat(9.0), splat(-9.0)
+    limit, negative = splat(lanes, 9.0), splat(lanes, -9.0)
     x = if_greater(x, limit, limit, if_greater(negative, x, negative, x))
-    top, bottom = splat(31.0), splat(1.0)
+    top, bottom = splat(lanes, 31.0), splat(lanes, 1.0)
     for odd in range(29, 0, -2):
-        top, bottom = splat(odd) * top + x * x * bottom, top
+        top, bottom = splat(lanes, odd) * top + x * x * bottom, top
     return x * bottom / top
 
 
-@njit(cache=True)
-def _lanes_sum(value: Any, scratch: Array) -> float:
+@subroutine
+def _lanes_sum(lanes: Lanes, value: Any, scratch: Array) -> Any:
     store(scratch, 0, value)
-    return scratch[0] + scratch[1] + scratch[2] + scratch[3] + scratch[4] + scratch[5] + scratch[6] + scratch[7]
+    total = np.float32(0)
+    for lane in range(len(lanes)):
+        total += scratch[lane]
+    return total
 
 
-@njit(cache=True)
-def _forward(out: Array, hidden: Array, weights: Array, h: Array, matrix: Array, bias: Array, vector: Array) -> None:
-    (frames, width), units, scratch = h.shape, len(vector), np.empty(LANES, np.float32)
-    product(hidden, h, matrix)
+@subroutine
+def _forward(
+    lanes: Lanes, out: Array, hidden: Array, weights: Array, h: Array, matrix: Array, bias: Array, vector: Array
+) -> None:
+    (frames, width), units, scratch = h.shape, len(vector), np.empty(len(lanes), np.float32)
+    product(lanes, hidden, h, matrix, frames)
     for t in range(frames):
-        score = splat(0.0)
-        for unit in range(0, units, LANES):
-            value = _tanh(load(hidden, t * units + unit) + load(bias, unit))
+        score = splat(lanes, 0.0)
+        for unit in range(0, units, len(lanes)):
+            value = _tanh(lanes, load(lanes, hidden, t * units + unit) + load(lanes, bias, unit))
             store(hidden, t * units + unit, value)
-            score = score + value * load(vector, unit)
-        weights[t] = _lanes_sum(score, scratch)
+            score = score + value * load(lanes, vector, unit)
+        weights[t] = _lanes_sum(lanes, score, scratch)
     highest, total = weights.max(), 0.0
     for t in range(frames):
         weights[t] = np.exp(weights[t] - highest)
         total += weights[t]
     for t in range(frames):
         weights[t] /= total
-        weight = splat(weights[t])
-        for c in range(0, width, LANES):
-            value = load(h, t * width + c)
-            store(out, c, load(out, c) + weight * value)
-            store(out, width + c, load(out, width + c) + weight * value * value)
+        weight = splat(lanes, weights[t])
+        for c in range(0, width, len(lanes)):
+            value = load(lanes, h, t * width + c)
+            store(out, c, load(lanes, out, c) + weight * value)
+            store(out, width + c, load(lanes, out, width + c) + weight * value * value)
 
 
-@njit(cache=True, parallel=True)
+@kernel
 def _forward_chunks(
-    out: Array, hidden: Array, weights: Array, table: Array, matrix: Array, bias: Array, vector: Array, threads: int
+    lanes: Lanes,
+    out: Array,
+    hidden: Array,
+    weights: Array,
+    table: Array,
+    matrix: Array,
+    bias: Array,
+    vector: Array,
+    threads: int,
 ) -> None:
     for thread in prange(threads):
         for chunk in range(thread, len(table), threads):
             address, frames, first = table[chunk]
             h, last = carray(floats_at(address), (frames, len(matrix))), first + frames
-            _forward(out[chunk], hidden[first:last], weights[first:last], h, matrix, bias, vector)
+            _forward(lanes, out[chunk], hidden[first:last], weights[first:last], h, matrix, bias, vector)
 
 
-@njit(cache=True)
+@subroutine
 def _backward(
-    dmatrix: Array, dsmall: Array, g: Array, expected: float, hidden: Array, weights: Array, h: Array, vector: Array
+    lanes: Lanes,
+    dmatrix: Array,
+    dsmall: Array,
+    g: Array,
+    expected: float,
+    hidden: Array,
+    weights: Array,
+    h: Array,
+    vector: Array,
 ) -> None:
-    (frames, width), units, scratch = h.shape, len(vector), np.empty(LANES, np.float32)
-    dhidden, part = np.empty((BLOCK, units), np.float32), np.empty_like(dmatrix)
+    (frames, width), units, scratch = h.shape, len(vector), np.empty(len(lanes), np.float32)
+    dhidden = np.empty((BLOCK, units), np.float32)
     for first in range(0, frames, BLOCK):
         last = min(first + BLOCK, frames)
         for t in range(first, last):
-            even, odd = splat(0.0), splat(0.0)
-            for c in range(0, width, 2 * LANES):
-                a, b = load(h, t * width + c), load(h, t * width + c + LANES)
-                even = even + a * (load(g, c) + a * load(g, width + c))
-                odd = odd + b * (load(g, c + LANES) + b * load(g, width + c + LANES))
-            dscore = splat(weights[t] * (_lanes_sum(even + odd, scratch) - expected))
-            for unit in range(0, units, LANES):
-                value = load(hidden, t * units + unit)
-                inner = dscore * load(vector, unit) * (splat(1.0) - value * value)
+            even, odd = splat(lanes, 0.0), splat(lanes, 0.0)
+            for c in range(0, width, 2 * len(lanes)):
+                a, b = load(lanes, h, t * width + c), load(lanes, h, t * width + c + len(lanes))
+                even = even + a * (load(lanes, g, c) + a * load(lanes, g, width + c))
+                odd = odd + b * (load(lanes, g, c + len(lanes)) + b * load(lanes, g, width + c + len(lanes)))
+            dscore = splat(lanes, weights[t] * (_lanes_sum(lanes, even + odd, scratch) - expected))
+            for unit in range(0, units, len(lanes)):
+                value = load(lanes, hidden, t * units + unit)
+                inner = dscore * load(lanes, vector, unit) * (splat(lanes, 1.0) - value * value)
                 store(dhidden, (t - first) * units + unit, inner)
-                store(dsmall, unit, load(dsmall, unit) + inner)
-                store(dsmall, units + unit, load(dsmall, units + unit) + dscore * value)
-        add_product(dmatrix, part, dhidden[: last - first], h[first:last])
+                store(dsmall, unit, load(lanes, dsmall, unit) + inner)
+                store(dsmall, units + unit, load(lanes, dsmall, units + unit) + dscore * value)
+        add_product(lanes, dmatrix, dhidden, h[first:], last - first)
 
 
-@njit(cache=True, parallel=True)
+@kernel
 def _backward_chunks(
-    dmatrix: Array, dsmall: Array, g: Array, expected: Array, hidden: Array, weights: Array, table: Array, vector: Array
+    lanes: Lanes,
+    dmatrix: Array,
+    dsmall: Array,
+    g: Array,
+    expected: Array,
+    hidden: Array,
+    weights: Array,
+    table: Array,
+    vector: Array,
 ) -> None:
     """Sum the gradients into ``dmatrix``, and those of the bias and vector into ``dsmall``, in one slice per thread."""
     for thread in prange(len(dmatrix)):
@@ -114,7 +145,7 @@ def _backward_chunks(
             address, frames, first = table[chunk]
             h, last = carray(floats_at(address), (frames, g.shape[2])), first + frames
             rows = hidden[first:last], weights[first:last]
-            _backward(dmatrix[thread], dsmall[thread], g[chunk], expected[chunk], rows[0], rows[1], h, vector)
+            _backward(lanes, dmatrix[thread], dsmall[thread], g[chunk], expected[chunk], rows[0], rows[1], h, vector)
 
 
 class Moments(torch.autograd.Function):
@@ -138,7 +169,8 @@ class Moments(torch.autograd.Function):
         out, kept = torch.zeros(len(chunks), 2, width), (torch.empty(starts[-1], units), torch.empty(starts[-1]))
         ctx.arrays, ctx.chunks = (*(tensor.numpy() for tensor in kept), table), chunks
         parameters = (tensor.detach().contiguous().numpy() for tensor in (matrix.T, bias, vector))
-        _forward_chunks(out.numpy(), *ctx.arrays, *parameters, use_torchs_threads())
+        ctx.lanes = lanes_for(units, width // 2)  # the backward pass reads a frame two vectors at a time
+        _forward_chunks(ctx.lanes, out.numpy(), *ctx.arrays, *parameters, use_torchs_threads())
         ctx.save_for_backward(out, vector)
         return out
 
@@ -150,5 +182,5 @@ class Moments(torch.autograd.Function):
         dmatrix, dsmall = torch.zeros(threads, len(vector), out.shape[2]), torch.zeros(threads, 2, len(vector))
         # The softmax's backward pass needs the weighted mean of the weights' gradients, which the outputs give.
         tensors = dmatrix, dsmall, gradient.contiguous(), (gradient * out).sum((1, 2))
-        _backward_chunks(*(tensor.numpy() for tensor in tensors), *ctx.arrays, vector.detach().numpy())
+        _backward_chunks(ctx.lanes, *(tensor.numpy() for tensor in tensors), *ctx.arrays, vector.detach().numpy())
         return None, dmatrix.sum(0), *dsmall.sum(0)

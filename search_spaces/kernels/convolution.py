@@ -1,82 +1,74 @@
 """CPU kernels for the unit of every DARTS convolution: ReLU, depthwise, pointwise and batch statistics.
 
-Arrays are float32 and channels-last, and the number of channels is a multiple of eight. Each thread takes whole images
-through all the units of a call, so an image stays in its cache and no two threads write to one place.
+Arrays are float32 and channels-last, and the number of channels is a whole number of vectors. Each thread takes whole
+images through all the units of a call, so an image stays in its cache and no two threads write to one place.
 
 A row of ``table`` describes one unit: its index, its input's index in ``x``, its kernel size, its dilation, and the
-first row of its depthwise kernel.
+first row of its depthwise kernel. Units that read the same input are next to each other.
 """
 
-import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray as Array
 
-from search_spaces.kernels.norm import image_gradient, image_moments
-from search_spaces.kernels.simd import LANES, add, add_product, if_greater, load, product, splat, store, tile
+from search_spaces.kernels.depthwise import PAD, RUN, add_input_gradient, add_taps_gradient, convolve, striped
+from search_spaces.kernels.norm import MEAN, SCALE, SHIFT, image_gradient, image_moments, image_sums
+from search_spaces.kernels.products import add_product, product
+from search_spaces.kernels.simd import (
+    Lanes,
+    if_greater,
+    keep_loops_rolled,
+    kernel,
+    load,
+    read_ahead,
+    scratch,
+    splat,
+    store,
+    subroutine,
+)
 
-PAD = 4  # what the widest kernel, 5x5 dilated by 2, reaches past the border
-RUN = 7  # pixels a tile; 224x224 images give maps 28, 14 and 7 wide
 
-
-@njit(cache=True)
-def _rectify(padded: Array, x: Array, scale: Array, shift: Array) -> None:
-    """Write relu(scale x + shift) inside the border of ``padded``."""
-    height, width, channels = x.shape
-    zero = splat(0.0)
+@subroutine
+def _stripe(lanes: Lanes, out: Array, x: Array, scale: Array, shift: Array, rectifies: bool) -> None:
+    """Write relu(scale x + shift), or else x itself, to the striped image ``out``."""
+    keep_loops_rolled()
+    (height, vectors, stripe), (_, width, channels), n = out.shape, x.shape, len(lanes)
+    zero = splat(lanes, 0.0)
     for row in range(height):
-        for c in range(0, channels, LANES):
-            a, b = load(scale, c), load(shift, c)
-            source, target = row * width * channels + c, ((row + PAD) * padded.shape[1] + PAD) * channels + c
-            for at in range(0, width * channels, channels):
-                value = load(x, source + at) * a + b
-                store(padded, target + at, if_greater(value, zero, value, zero))
+        for vector in range(vectors):
+            a, b = load(lanes, scale, vector * n), load(lanes, shift, vector * n)
+            source, target = row * width * channels + vector * n, (row * vectors + vector) * stripe + PAD * n
+            for column in range(width):
+                value = load(lanes, x, source + column * channels)
+                if rectifies:
+                    read_ahead(x, source + column * channels)
+                    value = value * a + b
+                    value = if_greater(value, zero, value, zero)
+                store(out, target + column * n, value)
 
 
-@njit(cache=True)
-def _depthwise(out: Array, padded: Array, taps: Array, first: int, k: int, dilation: int, stride: int) -> None:
-    """Correlate with the k x k rows of ``taps`` from ``first``. A negative dilation flips the kernel."""
-    height, width, channels = out.shape
-    line, step, corner = padded.shape[1] * channels, stride * channels, PAD - dilation * (k // 2)
+@subroutine
+def _gate(lanes: Lanes, out: Array, g: Array, rectified: Array, adds: bool) -> None:
+    """Write or add ReLU's backward pass to ``out``, and reset the striped gradient ``g`` to zero."""
+    keep_loops_rolled()
+    (height, vectors, stripe), (_, width, channels), n = g.shape, out.shape, len(lanes)
+    zero = splat(lanes, 0.0)
     for row in range(height):
-        column = 0
-        while column < width:
-            whole = column + RUN <= width
-            for c in range(0, channels, LANES):
-                start = (row * stride + corner) * line + corner * channels + column * step + c
-                o = ((row * width + column) * channels + c, channels)
-                at, bt = (
-                    (start, step, dilation * line, dilation * channels),
-                    (first * channels + c, k * channels, channels),
-                )
-                if whole:
-                    tile(RUN, 1, False, (k, k), out, o, padded, at, taps, bt)
-                else:
-                    tile(1, 1, False, (k, k), out, o, padded, at, taps, bt)
-            column += RUN if whole else 1
+        for vector in range(vectors):
+            target, source = row * width * channels + vector * n, (row * vectors + vector) * stripe + PAD * n
+            for column in range(width):
+                at, to = source + column * n, target + column * channels
+                value = if_greater(load(lanes, rectified, at), zero, load(lanes, g, at), zero)
+                store(g, at, zero)
+                store(out, to, value + load(lanes, out, to) if adds else value)
 
 
-@njit(cache=True)
-def _depthwise_gradient(out: Array, padded: Array, g: Array, first: int, k: int, dilation: int, stride: int) -> None:
-    height, width, channels = g.shape
-    line, corner = padded.shape[1] * channels, PAD - dilation * (k // 2)
-    for row in range(k):
-        for c in range(0, channels, LANES):
-            start = (corner + row * dilation) * line + corner * channels + c
-            o = ((first + row * k) * channels + c, channels)
-            at, bt = (start, dilation * channels, stride * line, stride * channels), (c, width * channels, channels)
-            if k == 5:
-                tile(5, 1, False, (height, width), out, o, padded, at, g, bt)
-            else:
-                tile(3, 1, False, (height, width), out, o, padded, at, g, bt)
-
-
-@njit(cache=True, parallel=True)
+@kernel
 def forward(
+    lanes: Lanes,
     y: Array,
     moments: Array,
     x: Array,
-    scale: Array,
-    shift: Array,
+    state: Array,
     table: Array,
     taps: Array,
     matrices: Array,
@@ -86,140 +78,93 @@ def forward(
     """Compute the units in a table, up to their batch norms.
 
     Args:
+        lanes: The vectors' lanes.
         y: Receives the units' outputs, as [unit, image, h, w, c].
         moments: Receives each output image's means and variances, as [unit, image, 2, c].
-        x: The inputs [input, image, h, w, c]. A unit reads relu(scale x + shift).
-        scale: The scale [input, c] of the batch norm before the unit, or ones.
-        shift: The shift [input, c] of that batch norm, or zeros.
+        x: The inputs [input, image, h, w, c].
+        state: The state of the batch norms that the inputs pass before the ReLU.
         table: The units to compute.
         taps: The depthwise kernels, as rows of channels.
         matrices: The pointwise kernels [unit, in, out].
         stride: The stride of the depthwise convolutions.
         threads: The number of threads that share the images.
     """
-    _, images, height, width, channels = x.shape
+    _, images, height, width, channels = y.shape
     for thread in prange(threads):
-        padded = np.empty((height + 2 * PAD, width + 2 * PAD, channels), np.float32)
-        _clear(padded)
-        filtered = np.empty(y.shape[2:], np.float32)
+        rectified = striped(lanes, (x.shape[2], x.shape[3], channels), stride)
+        filtered = scratch((height + RUN, width, channels))
         for image in range(thread * images // threads, (thread + 1) * images // threads):
             for n in range(len(table)):
-                unit, source, k, dilation, first = table[n]
+                unit, source, k, dilation, first = table[n, 0], table[n, 1], table[n, 2], table[n, 3], table[n, 4]
                 if n == 0 or source != table[n - 1, 1]:
-                    _rectify(padded, x[source, image], scale[source], shift[source])
-                _depthwise(filtered, padded, taps, first, k, dilation, stride)
-                product(y[unit, image], filtered, matrices[unit])
-                image_moments(moments[unit, image], y[unit, image])
+                    _stripe(lanes, rectified, x[source, image], state[SCALE, source], state[SHIFT, source], True)
+                convolve(lanes, filtered, rectified, taps[first:], (k, dilation, stride), (height, width))
+                product(lanes, y[unit, image], filtered, matrices[unit], height * width)
+                image_moments(lanes, moments[unit, image], y[unit, image])
 
 
-@njit(cache=True)
-def _clear(array: Array) -> None:
-    for at in range(0, array.size, LANES):
-        store(array, at, splat(0.0))
-
-
-@njit(cache=True)
-def _spread(padded: Array, g: Array, stride: int) -> None:
-    """Put each output's gradient at the centre of the window that it was computed from."""
-    height, width, channels = g.shape
-    for row in range(height):
-        for c in range(0, channels, LANES):
-            source, target = row * width * channels + c, ((row * stride + PAD) * padded.shape[1] + PAD) * channels + c
-            for at in range(0, width * channels, channels):
-                store(padded, target + at * stride, load(g, source + at))
-
-
-@njit(cache=True)
-def _gate(out: Array, g: Array, padded: Array, adds: bool) -> None:
-    """Compute ReLU's backward pass, and write or add it to ``out``."""
-    height, width, channels = g.shape
-    zero = splat(0.0)
-    for row in range(height):
-        start, shift = row * width * channels, ((row + PAD) * padded.shape[1] + PAD - row * width) * channels
-        for at in range(start, start + width * channels, LANES):
-            value = if_greater(load(padded, at + shift), zero, load(g, at), zero)
-            store(out, at, value + load(out, at) if adds else value)
-
-
-@njit(cache=True)
-def _backward(
-    dx: Array,
-    dtaps: Array,
-    dmatrices: Array,
-    g: Array,
-    terms: Array,
-    y: Array,
-    x: Array,
-    scale: Array,
-    shift: Array,
-    table: Array,
-    taps: Array,
-    matrices: Array,
-    stride: int,
-    images: range,
-) -> None:
-    _, _, height, width, channels = x.shape
-    padded = np.zeros((height + 2 * PAD, width + 2 * PAD, channels), np.float32)
-    spread, ungated = np.zeros_like(padded), np.empty(x.shape[2:], np.float32)
-    dy, filtered = np.empty(y.shape[2:], np.float32), np.empty(y.shape[2:], np.float32)
-    part_taps, part_matrix = np.empty_like(taps), np.empty_like(matrices[0])
-    for image in images:
-        for n in range(len(table)):
-            unit, source, k, dilation, first = table[n]
-            fresh = n == 0 or source != table[n - 1, 1]
-            if fresh:
-                _rectify(padded, x[source, image], scale[source], shift[source])
-            image_gradient(dy, g[min(unit, len(g) - 1), image], y[unit, image], terms[unit])
-            if dtaps.size:
-                # Computing the depthwise output again is cheaper than having kept it.
-                _depthwise(filtered, padded, taps, first, k, dilation, stride)
-                add_product(dmatrices[unit], part_matrix, filtered, dy)
-            product(filtered, dy, matrices[unit])
-            if dtaps.size:
-                _depthwise_gradient(part_taps, padded, filtered, first, k, dilation, stride)
-                add(dtaps, part_taps, first * channels, (first + k * k) * channels)
-            _spread(spread, filtered, stride)
-            _depthwise(ungated, spread, taps, first, k, -dilation, 1)
-            _gate(dx[source, image], ungated, padded, not fresh)
-
-
-@njit(cache=True, parallel=True)
+@kernel
 def backward(
+    lanes: Lanes,
     dx: Array,
+    sums: Array,
+    x: Array,
+    state: Array,
+    table: Array,
+    stride: int,
     dtaps: Array,
     dmatrices: Array,
+    inner: Array,
     g: Array,
     terms: Array,
     y: Array,
-    x: Array,
-    scale: Array,
-    shift: Array,
-    table: Array,
     taps: Array,
     matrices: Array,
-    stride: int,
 ) -> None:
     """Compute the gradients of ``forward``.
 
     Args:
-        dx: Receives the gradient of scale x + shift.
+        lanes: The vectors' lanes.
+        dx: The gradient of the inputs, after their batch norms. It is added to if ``sums`` is empty, and else written.
+        sums: Receives what ``norm.correlate`` would give for that gradient and the inputs, unless it is empty.
+        x: The inputs of the forward pass.
+        state: The state of their batch norms.
+        table: The units to differentiate.
+        stride: The stride of the depthwise convolutions.
         dtaps: The sum of the depthwise kernels' gradients, with one slice for each thread. If the slices are empty, the
             gradients of both kinds of kernel are skipped.
         dmatrices: The sum of the pointwise kernels' gradients, likewise.
-        g: The gradient of each unit's batch norm's output. Units past its end use its last entry.
-        terms: The coefficients [unit, 3, c] of g, y and 1 in the gradient of y.
+        inner: The gradients of the first units' batch norms' outputs.
+        g: The gradient [image, h, w, c] of the sum that all later units end in.
+        terms: The coefficients [unit, 3, c] of those gradients, of y and of 1 in the gradient of y.
         y: The outputs of the forward pass.
-        x: The inputs of the forward pass.
-        scale: The scale of the inputs.
-        shift: The shift of the inputs.
-        table: The units to differentiate.
         taps: The depthwise kernels.
         matrices: The pointwise kernels, transposed to [unit, out, in].
-        stride: The stride of the depthwise convolutions.
     """
-    images, threads = x.shape[1], len(dtaps)
+    (_, images, height, width, channels), threads = y.shape, len(dtaps)
     for thread in prange(threads):
-        mine = range(thread * images // threads, (thread + 1) * images // threads)
-        _backward(
-            dx, dtaps[thread], dmatrices[thread], g, terms, y, x, scale, shift, table, taps, matrices, stride, mine
-        )
+        large, small = (x.shape[2], x.shape[3], channels), (height, width, channels)
+        rectified, ungated = striped(lanes, large, stride), striped(lanes, large, stride)
+        dy, filtered, dfiltered = scratch(small), scratch((height + RUN, width, channels)), striped(lanes, small, 1)
+        for image in range(thread * images // threads, (thread + 1) * images // threads):
+            for n in range(len(table)):
+                unit, source, k, dilation, first = table[n, 0], table[n, 1], table[n, 2], table[n, 3], table[n, 4]
+                scale, shift, shape = state[SCALE, source], state[SHIFT, source], (k, dilation, stride)
+                if n == 0 or source != table[n - 1, 1]:
+                    _stripe(lanes, rectified, x[source, image], scale, shift, True)
+                above = inner[unit, image] if unit < len(inner) else g[image]
+                image_gradient(lanes, dy, above, y[unit, image], terms[unit], False)
+                if dtaps.size:
+                    # Computing the depthwise output again is cheaper than having kept it.
+                    convolve(lanes, filtered, rectified, taps[first:], shape, (height, width))
+                    add_product(lanes, dmatrices[thread, unit], filtered, dy, height * width)
+                product(lanes, filtered, dy, matrices[unit], height * width)
+                _stripe(lanes, dfiltered, filtered, scale, shift, False)
+                if dtaps.size:
+                    add_taps_gradient(lanes, dfiltered, rectified, dtaps[thread][first:], shape, (height, width))
+                add_input_gradient(lanes, ungated, dfiltered, taps[first:], shape, (large[0], large[1]))
+                if n == len(table) - 1 or source != table[n + 1, 1]:
+                    _gate(lanes, dx[source, image], ungated, rectified, sums.size == 0)
+                    if sums.size:
+                        mean = state[MEAN, source]
+                        image_sums(lanes, sums[source, image], dx[source, image], x[source, image], mean, False)

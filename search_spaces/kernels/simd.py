@@ -1,66 +1,157 @@
-"""Vectors of eight floats for numba, and the matrix products that the CPU kernels share.
+"""Vectors of 8 or 16 floats for numba, and the decorators that compile the CPU kernels for either width.
 
 LLVM's own vectoriser does badly on loops as short as a cell's number of channels, so the kernels use explicit vectors,
-which LLVM lowers to whatever the processor has. Each float of a vector is called a lane. Offsets count floats from the
-start of a contiguous array, and are not checked.
+which LLVM lowers to whatever the processor has. Each float of a vector is called a lane. A kernel's first argument is
+``lanes``, the tuple of the lanes' indices: its length is part of its type, so numba compiles the width as a constant.
+Offsets count floats from the start of a contiguous array, and are not checked.
 """
 
+import hashlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, reduce, wraps
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from llvmlite import ir
 from numba import njit
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 from numpy import ndarray as Array
 
-LANES = 8
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
+Lanes = tuple[int, ...]
+
+_CPU = cpu_target.target_context.codegen().magic_tuple()  # what numba compiles for: the system, model and features
+WIDEST = 16 if "+avx512f" in _CPU[2].split(",") else 8
+_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+_BUILD = hashlib.sha256(b"".join([repr(_CPU).encode(), *_SOURCES])).hexdigest()[:12]
+
+
+def lanes_for(*channels: int) -> Lanes:
+    """Return the processor's widest vector that divides all the numbers of ``channels``, which are multiples of 8."""
+    return tuple(range(8 if any(count % WIDEST for count in channels) else WIDEST))
+
+
+def kernel(function: Any) -> Callable[..., Any]:
+    """Compile ``function``, whose first argument is the lanes, when it is first called, and keep the code on disk.
+
+    Its ``prange`` loops run in parallel. Each width, processor and version of this folder's sources gets files of its
+    own. Numba alone would overlook a change to a function in another file, and processes that save different builds at
+    once can mix up its index.
+    """
+
+    @cache
+    def compiled(width: int) -> Any:
+        copy = FunctionType(function.__code__, function.__globals__)
+        copy.__qualname__ = f"{function.__name__}_{width}_{_BUILD}"
+        parallel = "prange" in function.__code__.co_names
+        return njit(copy, cache=True, parallel=parallel, error_model="numpy", no_cfunc_wrapper=True)
+
+    return wraps(function)(lambda lanes, *arguments: compiled(len(lanes))(lanes, *arguments))
+
+
+def subroutine(function: Any) -> Any:
+    """Compile ``function`` as a part of the kernels that call it. Python must not call it."""
+    return njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def use_torchs_threads() -> int:
+    """Give numba as many threads as torch has, and return how many that is."""
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    if numba.get_num_threads() != threads:
+        numba.set_num_threads(threads)
+    if torch.get_num_threads() != wanted:  # the two share OpenMP, whose thread count numba resets as it starts
+        torch.set_num_threads(wanted)
+    return threads
 
 
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="float32x8")
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"float32x{width}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, ir.VectorType(ir.FloatType(), numba_type.width))
 
 
-vector = _Vector()
+class Code:
+    """A writer of LLVM instructions on vectors, for inner loops whose sums must stay in registers.
 
+    Args:
+        context: Numba's context for the function that is being compiled.
+        builder: LLVM's builder, which stands where the instructions go.
+        width: The number of lanes.
+    """
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+    def __init__(self, context: Any, builder: Any, width: int) -> None:
+        self.context, self.builder, self.width = context, builder, width
+        self.zero = ir.Constant(ir.VectorType(ir.FloatType(), width), [0.0] * width)
 
+    def start(self, kind: Any, array: Any) -> Any:
+        """Return the address of the first float of ``array``, whose numba type is ``kind``."""
+        return self.context.make_array(kind)(self.context, self.builder, array).data
 
-def _read(builder: Any, address: Any) -> Any:
-    return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+    def at(self, address: Any, *terms: tuple[Any, ...]) -> Any:
+        """Return ``address`` moved on by the sum of ``terms``, each of which is a tuple of factors."""
+        for term in terms:
+            factors = (cgutils.intp_t(factor) if isinstance(factor, int) else factor for factor in term)
+            address = self.builder.gep(address, [reduce(self.builder.mul, factors)])
+        return address
 
+    def read(self, address: Any) -> Any:
+        """Return the vector at ``address``."""
+        return self.builder.load(self.builder.bitcast(address, self.zero.type.as_pointer()), align=4)
 
-def _write(builder: Any, address: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+    def write(self, address: Any, value: Any) -> None:
+        """Write the vector ``value`` at ``address``."""
+        self.builder.store(value, self.builder.bitcast(address, self.zero.type.as_pointer()), align=4)
 
+    def repeat(self, scalar: Any) -> Any:
+        """Return a vector with ``scalar`` in every lane."""
+        first = self.builder.insert_element(self.zero, scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, self.zero, ir.VectorType(ir.IntType(32), self.width)(None))
 
-def _repeat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_ZERO, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(ir.IntType(32), LANES), [0] * LANES))
+    def variable(self, value: Any) -> Any:
+        """Return a variable that starts at ``value``, and that LLVM will keep in a register."""
+        return cgutils.alloca_once_value(self.builder, value)
+
+    def accumulate(self, variable: Any, *factors: Any) -> None:
+        """Add the product of two ``factors`` to ``variable``, in one instruction if the processor has it."""
+        product = self.builder.fmul(*factors, flags=["contract"])
+        self.builder.store(self.builder.fadd(self.builder.load(variable), product, flags=["contract"]), variable)
+
+    @contextmanager
+    def loop(self, count: Any) -> Iterator[Any]:
+        """Repeat the instructions that are written inside the block ``count`` times, and yield the index."""
+        with cgutils.for_range(self.builder, count) as loop:
+            yield loop.index
 
 
 @intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """Return the vector that begins at ``offset`` in ``array``."""
+def load(_: Any, lanes: Any, array: Any, offset: Any) -> Any:
+    """Read a vector from memory.
+
+    Args:
+        lanes: The vector's lanes.
+        array: The array to read from.
+        offset: The place of the first lane.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _read(builder, _address(context, builder, array, *args))
+        code = Code(context, builder, len(lanes))
+        return code.read(code.at(code.start(array, args[1]), args[2:]))
 
-    return vector(array, types.intp), generate
+    return _Vector(len(lanes))(lanes, array, types.intp), generate
 
 
 @intrinsic
@@ -74,15 +165,45 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _write(builder, _address(context, builder, array, *args[:2]), args[2])
+        code = Code(context, builder, value.width)
+        code.write(code.at(code.start(array, args[0]), args[1:2]), args[2])
 
-    return types.void(array, types.intp, vector), generate
+    return types.void(array, types.intp, value), generate
 
 
 @intrinsic
-def splat(_: Any, scalar: Any) -> Any:
-    """Return a vector with ``scalar`` in every lane."""
-    return vector(types.float32), lambda context, builder, signature, args: _repeat(builder, args[0])
+def read_ahead(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch the memory that lies a page after ``offset`` in ``array``. It need not be inside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code, flag = Code(context, builder, 1), ir.IntType(32)
+        address = builder.bitcast(code.at(code.start(array, args[0]), args[1:], (1024,)), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, flag(0), flag(3), flag(1)])  # for reading, into the first cache, as data
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def keep_loops_rolled(_: Any) -> Any:
+    """Stop LLVM from unrolling the calling function's loops, which are too short to gain and would spill registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for attribute in ("optsize", "noinline"):
+            builder.function.attributes.add(attribute)
+
+    return types.void(), generate
+
+
+@intrinsic
+def splat(_: Any, lanes: Any, scalar: Any) -> Any:
+    """Return a vector with ``scalar`` in all of its ``lanes``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return Code(context, builder, len(lanes)).repeat(args[1])
+
+    return _Vector(len(lanes))(lanes, types.float32), generate
 
 
 @intrinsic
@@ -99,7 +220,7 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_unordered(">", args[0], args[1]), args[2], args[3])
 
-    return vector(vector, vector, vector, vector), generate
+    return a(a, a, a, a), generate
 
 
 def _define(function: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -108,70 +229,15 @@ def _define(function: Callable[[Any, Any], Any], instruction: str) -> None:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return getattr(builder, instruction)(*args, flags=["contract"])
 
-        return vector(vector, vector), generate
+        return a(a, a), generate
 
-    overload(function)(lambda a, b: (lambda a, b: lanewise(a, b)) if a == b == vector else None)
+    overload(function)(lambda a, b: (lambda a, b: lanewise(a, b)) if isinstance(a, _Vector) and a == b else None)
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
-
-
-@intrinsic(prefer_literal=True)
-def tile(
-    _: Any, rows: Any, columns: Any, scalar: Any, counts: Any, out: Any, o: Any, a: Any, at: Any, b: Any, bt: Any
-) -> Any:
-    """Run the inner loop of every convolution and matrix product here, with its sums held in registers.
-
-    For each r < rows, and summing over i < counts[0] and j < counts[1], it computes:
-
-        out[o[0] + r o[1]] = sum a[at[0] + r at[1] + i at[2] + j at[3]] * b[bt[0] + i bt[1] + j bt[2]]
-
-    Args:
-        rows: The number of results, which must be a constant.
-        columns: How many vectors side by side make an element of out and of b, which must be a constant.
-        scalar: Whether an element of a is one float for all lanes, or else one vector. It must be a constant.
-        counts: The lengths of the two sums.
-        out: The array that receives the results.
-        o: The first offset in out, and its step with r.
-        a: The array of left factors.
-        at: The first offset in a, and its steps with r, i and j.
-        b: The array of right factors.
-        bt: The first offset in b, and its steps with i and j.
-    """
-    if not all(isinstance(constant, types.Literal) for constant in (rows, columns, scalar)):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        counts, o, at, bt = (cgutils.unpack_tuple(builder, args[index]) for index in (3, 5, 7, 9))
-
-        def address(argument: int, place: list[Any], column: int, *indices: Any) -> Any:
-            offset = builder.add(place[0], cgutils.intp_t(column * LANES))
-            for step, index in zip(place[1:], indices, strict=True):
-                offset = builder.add(offset, builder.mul(step, index))
-            return _address(context, builder, signature.args[argument], args[argument], offset)
-
-        across = range(columns.literal_value)
-        sums = {
-            cgutils.intp_t(r): [cgutils.alloca_once_value(builder, _ZERO) for _ in across]
-            for r in range(rows.literal_value)
-        }
-        with cgutils.for_range(builder, counts[0]) as i, cgutils.for_range(builder, counts[1]) as j:
-            rights = [_read(builder, address(8, bt, column, i.index, j.index)) for column in across]
-            for r, totals in sums.items():
-                place = address(6, at, 0, r, i.index, j.index)
-                left = _repeat(builder, builder.load(place)) if scalar.literal_value else _read(builder, place)
-                for right, total in zip(rights, totals, strict=True):
-                    product = builder.fmul(left, right, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for r, totals in sums.items():
-            for column, total in enumerate(totals):
-                _write(builder, address(4, o, column, r), builder.load(total))
-
-    two, three, four = (types.UniTuple(types.intp, length) for length in (2, 3, 4))
-    return types.void(rows, columns, scalar, two, out, two, a, four, b, three), generate
 
 
 @intrinsic
@@ -183,72 +249,17 @@ def floats_at(_: Any, address: Any) -> Any:
     )
 
 
-@njit(cache=True)
-def product(out: Array, x: Array, matrix: Array) -> None:
-    """Multiply each row of an array by a matrix.
-
-    Args:
-        out: Receives the products, as [..., outputs].
-        x: The rows [..., inputs].
-        matrix: The matrix [inputs, outputs], where outputs is a multiple of eight.
-    """
-    inputs, outputs = matrix.shape
-    rows, row, wide = x.size // inputs, 0, outputs % (2 * LANES) == 0
-    while row < rows:
-        whole = row + 6 <= rows
-        for c in range(0, outputs, 2 * LANES if whole and wide else LANES):
-            o, at, bt = (row * outputs + c, outputs), (row * inputs, inputs, 0, 1), (c, 0, outputs)
-            if whole and wide:
-                tile(6, 2, True, (1, inputs), out, o, x, at, matrix, bt)
-            elif whole:
-                tile(6, 1, True, (1, inputs), out, o, x, at, matrix, bt)
-            else:
-                tile(1, 1, True, (1, inputs), out, o, x, at, matrix, bt)
-        row += 6 if whole else 1
+@subroutine
+def scratch(shape: tuple[int, int, int]) -> Array:
+    """Return an uninitialised array of this ``shape`` that starts on a cache line, so no vector straddles two."""
+    size = shape[0] * shape[1] * shape[2]
+    room = np.empty(size + 16, np.float32)
+    first = -np.intp(room.ctypes.data) % 64 // 4
+    return room[first : first + size].reshape(shape)
 
 
-@njit(cache=True)
-def add_product(total: Array, part: Array, x: Array, y: Array) -> None:
-    """Add the matrix product x' y to a running total.
-
-    Args:
-        total: The total [left, right], both multiples of eight.
-        part: Scratch space of the same shape.
-        x: The rows [..., left].
-        y: As many rows [..., right].
-    """
-    left, right = total.shape
-    wide = right % (2 * LANES) == 0
-    for c in range(0, right, 2 * LANES if wide else LANES):
-        for row in range(0, left, 4 if wide else LANES):
-            o, at, bt = (row * right + c, right), (row, 1, 0, left), (c, 0, right)
-            if wide:
-                tile(4, 2, True, (1, x.size // left), part, o, x, at, y, bt)
-            else:
-                tile(LANES, 1, True, (1, x.size // left), part, o, x, at, y, bt)
-    add(total, part, 0, total.size)
-
-
-@njit(cache=True)
-def add(total: Array, part: Array, first: int, last: int) -> None:
-    """Add a range of one array to the same range of another.
-
-    Args:
-        total: The array to add to.
-        part: The array to add.
-        first: The offset at which the range begins.
-        last: The offset after its end, a whole number of vectors later.
-    """
-    for at in range(first, last, LANES):
-        store(total, at, load(total, at) + load(part, at))
-
-
-def use_torchs_threads() -> int:
-    """Give numba as many threads as torch has, and return how many that is."""
-    wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
-    if numba.get_num_threads() != threads:
-        numba.set_num_threads(threads)
-    if torch.get_num_threads() != wanted:  # the two share OpenMP, whose thread count numba resets as it starts
-        torch.set_num_threads(wanted)
-    return threads
+@subroutine
+def clear(lanes: Lanes, array: Array) -> None:
+    """Fill ``array``, whose size is a whole number of vectors of these ``lanes``, with zeros."""
+    for at in range(0, array.size, len(lanes)):
+        store(array, at, splat(lanes, 0.0))
