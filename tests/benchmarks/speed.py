@@ -67,6 +67,8 @@ def comparisons(extras):
     )
     yield "retraining DARTS_V2", against_nni(Shape(cells=DARTS_V2))
     yield "retraining dilated and 5x5", against_nni(Shape(cells=Cells(normal=RICH, reduce=RICH)))
+    yield "small windows, search step", against_nni(steps.WINDOWS)
+    yield "small windows, DARTS_V2", against_nni(steps.WINDOWS._replace(cells=DARTS_V2))
     fill = partial(steps.fill_cache, seconds=FILL_SECONDS)
     yield (
         "speech cache",

@@ -23,11 +23,24 @@ class Shape(NamedTuple):
     channels: int = 16
     depth: int = 8
     cells: Cells | None = None
+    size: tuple[int, int] = (224, 224)
+    strides: tuple[tuple[int, int], ...] = ()  # of the stem's first convolutions, where they are not 2 by 2
+
+
+# Windows of 1.28 s and 64 Mel bands, which the stem shrinks to 16 x 64 positions.
+WINDOWS = Shape(batch=16, depth=4, size=(64, 128), strides=((2, 1), (1, 1)))
+
+
+def _set_strides(model, shape):
+    convolutions = (module for module in model.modules() if isinstance(module, nn.Conv2d))
+    for convolution, stride in zip(convolutions, shape.strides, strict=False):
+        convolution.stride = stride
+    return model
 
 
 def _inputs(shape, device):
     torch.manual_seed(0)
-    return torch.randn(2 * shape.batch, 3, 224, 224).to(device), (torch.arange(2 * shape.batch) % 2).to(device)
+    return torch.randn(2 * shape.batch, 3, *shape.size).to(device), (torch.arange(2 * shape.batch) % 2).to(device)
 
 
 def _token_ids(device):
@@ -61,6 +74,7 @@ def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
     if strategy == "pc-darts":
         architecture = architecture.with_branch(PartialCells(**dict(settings.branch("cells"))))
     trainer = Trainer(architecture, settings.training, data, train, (0,), choose_runtime(device, frozenset(extras)))
+    _set_strides(trainer.model, shape)
     hook = None if shape.cells else HOOKS[strategy](trainer, rows[shape.batch :], settings)
 
     def step():
@@ -78,7 +92,7 @@ def nni_network(shape):
     from nni.nas.space import model_context
 
     def build():
-        return DARTS(width=shape.channels, num_cells=shape.depth, dataset="imagenet")
+        return _set_strides(DARTS(width=shape.channels, num_cells=shape.depth, dataset="imagenet"), shape)
 
     if shape.cells is None:
         return build()
