@@ -28,7 +28,7 @@ from fusion.pooling import pool
 from search_spaces.branches.ssl.source import pooled_groups
 from search_spaces.encoders import pretrained
 from search_spaces.encoders.families import OPTION, SpeechFamily
-from search_spaces.encoders.precision import Precision
+from search_spaces.encoders.precision import Precision, is_steady
 from search_spaces.encoders.speech_stack import Stack
 from search_spaces.errors import InputError
 
@@ -87,13 +87,19 @@ class Encoding:
         self.batch_samples = round(BATCH_SECONDS.get(device.type, 0) * SAMPLE_RATE)
 
     @cached_property
-    def _stack(self) -> Stack:
+    def _exact(self) -> Stack:
+        return self.family.stack().eval().requires_grad_(False).to(self.device)
+
+    @cached_property
+    def _lowered(self) -> Stack:
         stack = self.family.stack().eval().requires_grad_(False).to(self.device)
-        if self.precision == "bfloat16":
-            # Always the same speech, so that a recording's features do not depend on which others are encoded.
-            voice = Recording("trial", "trial", DEMO.parent / "audio" / "demo01.ogg")
-            stack.lower(torch.from_numpy(waveform(voice)[: 2 * SAMPLE_RATE]).to(self.device))
+        # Always the same speech, so that a recording's features do not depend on which others are encoded.
+        voice = Recording("trial", "trial", DEMO.parent / "audio" / "demo01.ogg")
+        stack.lower(torch.from_numpy(waveform(voice)[: 2 * SAMPLE_RATE]).to(self.device))
         return stack
+
+    def _stack_for(self, chunk: Tensor) -> Stack:
+        return self._exact if self.precision == "float32" or is_steady(chunk) else self._lowered
 
     def complete(self, missing: Sequence[Work]) -> None:
         """Return when all the ``missing`` recordings have been encoded, by this process or by another."""
@@ -140,8 +146,8 @@ class Encoding:
                     mine.close()
                     advance(work.seconds)
                 else:
-                    chunks, stack = work.chunks(), self._stack
-                    batches = deque(executor.submit(self._encode, stack, b, work) for b in self._batches(chunks))
+                    chunks = work.chunks()
+                    batches = deque(executor.submit(self._encode, *batch, work) for batch in self._batches(chunks))
                     begun.append(_Begun(work, [self.family.frames(len(chunk)) for chunk in chunks], batches, mine))
                 # Only as many recordings are claimed ahead as keep the cores busy.
                 while len(begun) > 1 and sum(len(one.lengths) for one in begun) - len(begun[0].lengths) >= workers:
@@ -150,11 +156,11 @@ class Encoding:
                 self._write(begun.popleft(), advance)
         return held
 
-    def _batches(self, chunks: list[Tensor]) -> Iterator[list[Tensor]]:
-        """Yield runs of chunks of equal length, since padding would change their states."""
-        for length, run in groupby(chunks, len):
+    def _batches(self, chunks: list[Tensor]) -> Iterator[tuple[Stack, list[Tensor]]]:
+        """Yield each stack with a run of its chunks of equal length, since padding would change their states."""
+        for (stack, length), run in groupby(chunks, lambda chunk: (self._stack_for(chunk), len(chunk))):
             equal, size = list(run), max(self.batch_samples // max(length, 1), 1)
-            yield from (equal[start : start + size] for start in range(0, len(equal), size))
+            yield from ((stack, equal[start : start + size]) for start in range(0, len(equal), size))
 
     def _encode(self, stack: Stack, chunks: list[Tensor], work: Work) -> _Encoded:
         with torch.inference_mode():

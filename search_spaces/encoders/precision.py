@@ -12,6 +12,19 @@ from torch import Tensor, nn
 Precision = Literal["float32", "bfloat16"]
 
 MOST_ERROR = 0.02  # of a layer's output, against its spread over the frames. Rounding alone gives under 0.01.
+WINDOW, LAG = 1024, 4  # samples in a spectrum, and how many spectra later a sound is compared with itself: 0.26 s
+ALIKE, MOST_STEADY = 0.9, 0.15  # the cosine of a held sound's spectra; and a share of pairs that speech seldom reaches
+
+
+def is_steady(samples: Tensor) -> bool:
+    """Return whether much of a chunk of ``samples`` is a held sound, such as a sustained vowel.
+
+    Such a chunk needs float32. Its frames differ so little that wav2vec 2.0 magnifies their rounding tenfold or more.
+    """
+    if len(samples) < WINDOW * (LAG + 1):
+        return False
+    spectra = torch.fft.rfft(samples.unfold(0, WINDOW, WINDOW) * torch.hann_window(WINDOW)).abs()
+    return bool((torch.cosine_similarity(spectra[LAG:], spectra[:-LAG]) > ALIKE).float().mean() > MOST_STEADY)
 
 
 def fastest(device: torch.device) -> Precision:

@@ -1,6 +1,6 @@
 """Does a low precision change results? Probes and trained models on features in float32 and in that precision.
 
-python -m tests.benchmarks.precision --data MANIFEST... [--models ID...] [--precision bfloat16|int8]
+python -m tests.benchmarks.precision --data MANIFEST... [--models ID...] [--precision bfloat16|int8] [--seconds N]
 
 A processor without bfloat16 instructions imitates them: it multiplies the rounded numbers in float32 and rounds the
 result, as that hardware does. int8 is always imitated, in its most exact form, with a scale for each frame and output.
@@ -10,6 +10,7 @@ import argparse
 import os
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -100,10 +101,13 @@ def main():
     parser.add_argument("--data", type=Path, nargs="+", required=True)
     parser.add_argument("--models", nargs="+", default=["openai/whisper-base", "facebook/wav2vec2-base-960h"])
     parser.add_argument("--precision", choices=["bfloat16", "int8"], default="bfloat16")
+    parser.add_argument("--seconds", type=float, help="hear only so much of each recording")
     options = parser.parse_args()
     print("| corpus | encoder | AUC, all layers | its change | most at one layer | model | mean move | largest |")
     for path in options.data:
         recordings = load_corpus(path, DataOptions(), audio=True, text=False).recordings
+        if limit := options.seconds:
+            recordings = [replace(one, keep=((0, limit),)) if one.seconds > limit else one for one in recordings]
         labels = [one.label for one in recordings]
         for model in options.models:
             stores = {"float32": Features(recordings, CPU.device)}

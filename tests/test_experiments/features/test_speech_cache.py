@@ -5,6 +5,8 @@ import torch
 from experiments.config.data import DataOptions
 from experiments.config.presets import PRESETS
 from experiments.corpus.loading import load_corpus
+from experiments.corpus.recording import Recording
+from experiments.corpus.sources import DEMO
 from experiments.features import encoding, speech_features
 from experiments.features.speech_features import SpeechCache
 from experiments.features.store import Features
@@ -111,7 +113,16 @@ def test_batches_of_equal_chunks_give_the_states_of_single_chunks(recordings, en
     assert max(sizes) == 3 and sizes[-1] < 3
 
 
+def test_a_held_sound_is_encoded_in_float32(recordings, tiny_speech):
+    exact, low = (
+        Features(recordings, CPU).speech_statistics(SslBranch(model=tiny_speech, precision=name), [(1,)])
+        for name in ("float32", "bfloat16")
+    )
+    assert torch.equal(low, exact)  # these recordings are tones
+
+
 def test_bfloat16_is_close_to_float32_and_cached_apart(recordings, encoder):
+    recordings = [Recording("demo", "demo", DEMO.parent / "audio" / "demo02.ogg", digest="demo", keep=((0, 2),))]
     exact, low = (
         Features(recordings, CPU).speech_statistics(SslBranch(model=encoder, precision=name), [(1,), (2,)])
         for name in ("float32", "bfloat16")
