@@ -110,6 +110,7 @@ def nni_search(clock, device, shape, channels_last=False):
 
     class Timer(pl.Callback):
         def on_train_start(self, trainer, module):
+            _set_strides(module, shape)  # the strategy has built the network anew
             if channels_last:
                 module.to(memory_format=torch.channels_last)
 
