@@ -84,14 +84,18 @@ class Outcomes:
         mean = np.average(self.smoothed, 0, self.weights)
         return mean if self.scored else np.log(mean)
 
+    @cached_property
+    def variance(self) -> float:
+        """The variance of the scores, or 1 if they are all the same."""
+        return float(np.average((self.targets - self.prior[0]) ** 2, 0, self.weights)) or 1.0
+
     def losses(self, outputs: np.ndarray, smoothed: bool = False) -> np.ndarray:
         """Return each row's loss for ``outputs`` [..., rows, outputs], against the ``smoothed`` targets if asked.
 
         That is the cross-entropy or, as for a network, the squared error over the variance of the scores.
         """
         if self.scored:
-            variance = np.average((self.targets - self.prior[0]) ** 2, 0, self.weights)
-            return (outputs[..., 0] - self.targets) ** 2 / (variance or 1)
+            return (outputs[..., 0] - self.targets) ** 2 / self.variance
         return -(log_probabilities(outputs) * (self.smoothed if smoothed else self.coded)).sum(-1)
 
     def loss(self, outputs: np.ndarray) -> float:

@@ -1,7 +1,8 @@
 """How candidates' out-of-fold outputs become the weights of an ensemble.
 
-On a hundred speakers the best-looking candidate is mostly the luckiest, so the rule spreads its weight: half goes to
-the families evenly, and half by greedy selection that is repeated on resampled speakers.
+On a hundred speakers the best-looking candidate is mostly the luckiest, so the weights start from a safe guess and move
+only as far as the evidence carries them. Within a family, the guess is the candidate that reads all of it. Among the
+families, it is equal weights.
 """
 
 from collections.abc import Sequence
@@ -9,11 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import minimize
 
-from experiments.training.calibration import Outcomes
+from experiments.training.calibration import Outcomes, log_probabilities
 
-BAGS, STEPS = 20, 5
-LEAST_WEIGHT = 0.02
+TEMPERATURE = 4  # by which the candidates' log-likelihoods are divided, since they come from the same few speakers
+PULL = 20  # of the families' coefficients towards equality, as the precision of a normal prior
+LEAST_SHARE = 0.05  # of a candidate in its family, and of a family in the ensemble
+LEAST_SWAY = 0.1  # the share of the output's spread for which an encoder is worth its time
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Entries:
     Attributes:
         outputs: Their out-of-fold logits, or scores, [candidates, rows, outputs].
         families: The name of each one's family.
-        broad: Whether each stands for its whole family, as all of an encoder's layers together do.
+        broad: Whether each reads the whole of its family, as all of an encoder's layers side by side do.
         outcomes: The rows' classes or scores.
         encoders: The families that are slow at prediction, and so must earn their place.
         folds: The training and the held-out rows of each fold, by which the rule itself is scored.
@@ -38,20 +42,21 @@ class Entries:
 
     def weights(self, rows: np.ndarray, families: Sequence[str]) -> np.ndarray:
         """Return each candidate's weight, as these ``rows`` give it when only these ``families`` take part."""
-        among = np.flatnonzero(np.isin(self.families, families))
-        outputs, outcomes = self.outputs[among][:, rows], self.outcomes.take(rows)
-        losses = outcomes.losses(outputs) @ outcomes.weights
-        even = np.zeros(len(among))
-        for family in families:
-            own = self.families[among] == family
-            broad = own & self.broad[among]
-            even += (
-                broad / broad.sum() if broad.any() else np.arange(len(among)) == np.where(own, losses, np.inf).argmin()
-            )
-        found = np.zeros(len(self.outputs))
-        found[among] = (even / even.sum() + _greedy(outputs, outcomes)) / 2
-        found[found < min(LEAST_WEIGHT, found.max())] = 0
-        return found / found.sum()
+        shares, coefficients = self._stacked(rows, families)
+        return _without_small(coefficients) @ shares
+
+    def _stacked(self, rows: np.ndarray, families: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the candidates' shares in each family, [families, candidates], and the families' coefficients."""
+        outputs, outcomes = self.outputs[:, rows], self.outcomes.take(rows)
+        losses = outcomes.losses(outputs, smoothed=True) @ outcomes.weights
+        # A squared error becomes a normal log-likelihood, whose variance is the best candidate's.
+        unit = outcomes.weights.sum() / (2 * max(losses.min(), 1e-9)) if outcomes.scored else 1.0
+        shares = np.zeros((len(families), len(outputs)))
+        for row, own in zip(shares, (self.families == family for family in families), strict=True):
+            broad = self.broad[own]  # which has as much of the prior as all the others together
+            prior = np.where(broad, 1 / max(broad.sum(), 1), 1 / max((~broad).sum(), 1))
+            row[own] = _without_small(prior * np.exp(-unit * (losses[own] - losses[own].min()) / TEMPERATURE))
+        return shares, _coefficients(np.tensordot(shares, outputs, 1), outcomes, unit)
 
     def held_out(self, families: Sequence[str]) -> np.ndarray:
         """Return each row's output under the weights that the other folds give to these ``families``."""
@@ -68,17 +73,32 @@ class Entries:
 
     @cached_property
     def kept(self) -> list[str]:
-        """The families of the ensemble, which are all but the encoders that add nothing."""
-        return list(dict.fromkeys(self.families.tolist()))
+        """The families of the ensemble: all but the encoders that would hardly move its output."""
+        families = list(dict.fromkeys(self.families.tolist()))
+        shares, coefficients = self._stacked(np.arange(len(self.outcomes.targets)), families)
+        sway = coefficients * np.tensordot(shares, self.outputs, 1).std(1).sum(1)
+        needed = (sway > LEAST_SWAY * sway.sum()) | ~np.isin(families, self.encoders)
+        return np.array(families)[needed].tolist() or [families[sway.argmax()]]
 
 
-def _greedy(outputs: np.ndarray, outcomes: Outcomes) -> np.ndarray:
-    generator, picks = np.random.default_rng(0), np.zeros(len(outputs))
-    people = outcomes.speakers.max() + 1
-    for _ in range(BAGS):
-        weights = outcomes.weights * generator.multinomial(people, np.ones(people) / people)[outcomes.speakers]
-        total = np.zeros_like(outputs[0])
-        for step in range(1, STEPS + 1):
-            best = (outcomes.losses((total + outputs) / step, smoothed=True) @ weights).argmin()
-            total, picks[best] = total + outputs[best], picks[best] + 1
-    return picks / picks.sum()
+def _coefficients(outputs: np.ndarray, outcomes: Outcomes, unit: float) -> np.ndarray:
+    """Regress ``outcomes`` on the families' ``outputs``, whose loss times ``unit`` is a negative log-likelihood."""
+    even, evidence, weights = np.full(len(outputs), 1 / len(outputs)), outputs - outcomes.prior, unit * outcomes.weights
+
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        total, apart = outcomes.prior + np.tensordot(coefficients, evidence, 1), coefficients - even
+        if outcomes.scored:
+            slopes = 2 * (total - outcomes.coded) / outcomes.variance
+        else:
+            slopes = np.exp(log_probabilities(total)) - outcomes.smoothed
+        value = weights @ outcomes.losses(total, smoothed=True) + PULL * apart @ apart / 2
+        return value, np.tensordot(evidence, weights[:, None] * slopes) + PULL * apart
+
+    found = minimize(loss, even, jac=True, bounds=[(0, None)] * len(even)).x
+    return found if found.any() else even
+
+
+def _without_small(weights: np.ndarray) -> np.ndarray:
+    """Return ``weights`` as shares, without those that are too small to be worth a member."""
+    kept = np.where(weights >= min(LEAST_SHARE * weights.sum(), weights.max()), weights, 0)
+    return kept / kept.sum()

@@ -42,10 +42,18 @@ class Candidate(NamedTuple):
     trial: int | None = None
 
     @property
+    def broad(self) -> bool:
+        """Whether it reads the whole of its family: all layers under the usual pooling, or all the markers."""
+        usual = "statistics" if self.member.architecture.modalities == "speech" else "mean"
+        return self.name == "markers, all" or (self.layer == "all" and self.pooling == usual)
+
+    @property
     def name(self) -> str:
         """The candidate in a few words."""
         if self.trial is not None:
             return f"trial {self.trial}"
+        if markers := self.member.architecture.branches.get("markers"):
+            return f"markers, {markers.family}"  # type: ignore[attr-defined]
         layer = "all layers" if self.layer == "all" else f"layer {self.layer}"
         return self.family if self.layer is None else f"{self.family}, {layer}, {self.pooling}"
 
@@ -72,7 +80,6 @@ class Pool:
         def varied(name: str, **changes: Any) -> Branch:
             return settings.branch(name).model_copy(update=changes)  # type: ignore[no-any-return]
 
-        markers = settings.branch("markers").family
         added = [settings.branch(name) for name, branch in BRANCHES.items() if branch not in OWN_BRANCHES]
         names = _names([*self.speech_models, *self.text_models])
         found = {  # Text comes first, since it is quick and its faults should not wait for a speech encoder.
@@ -81,7 +88,7 @@ class Pool:
             "tfidf": settings.branch("tfidf"),
             "language": settings.branch("language"),
             **{branch.name: branch for branch in added if branch.fixed},
-            **{family: varied("markers", family=family) for family in SPEECH_FAMILIES if markers in (family, "all")},
+            "markers": settings.branch("markers"),
             **{names[model]: varied("ssl", model=model, tuned_layers=0) for model in self.speech_models},
         }
         heard = {"columns", *(("speech", "text") if settings.modalities == "both" else (settings.modalities,))}
@@ -108,7 +115,7 @@ class Pool:
 
 def _names(models: list[str]) -> dict[str, str]:
     """Return a short name for each model that gives away no local path, and is no other family's."""
-    taken, names = {*BRANCHES, *SPEECH_FAMILIES, "trained"}, {}
+    taken, names = {*BRANCHES, "trained"}, {}
     for model in models:
         short = without_folders(model)
         names[model] = next(name for n in range(len(taken) + 1) if (name := short + f"-{n + 1}" * bool(n)) not in taken)
@@ -136,6 +143,8 @@ def _variants(branch: Any, given: Collection[str]) -> list[tuple[Branch, int | s
         section, poolings = "text", list(TEXT_POOLINGS)
         depth = pretrained.config(branch.model, "--text-model").num_hidden_layers
         layers = [(n, {"layer": n}) for n in ([branch.layer] if "text.layer" in given else [*range(depth + 1), "all"])]
+    elif branch.name == "markers" and "markers.family" not in given:
+        return [(branch.model_copy(update={"family": family}), None, None) for family in ("all", *SPEECH_FAMILIES)]
     else:
         return [(branch, None, None)]
     if f"{section}.pooling" in given and branch.pooling in poolings:

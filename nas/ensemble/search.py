@@ -1,6 +1,6 @@
 """The search of the `auto` space: from a pool and training recordings to a genotype of weighted members."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ from nas.ensemble import scoring, tables
 from nas.ensemble.combination import Entries
 from nas.ensemble.pool import Candidate
 from nas.study.plan import Plan
-from search_spaces.genotype import Genotype
+from search_spaces.genotype import Genotype, Member
 from search_spaces.learners import Ridge
 
 TRAINED = "trained"  # the family of the networks
+MOST_TRAINED = 0.9  # their share of the weight, if ridge members have any
 
 
 def ensemble(
@@ -59,23 +60,13 @@ def ensemble(
     entries = Entries(
         np.stack(outputs),
         np.array([one.family for one in candidates]),
-        np.array([one.layer == "all" for one in candidates]),
+        np.array([one.broad for one in candidates]),
         outcomes,
         list(dict.fromkeys(one.family for one in candidates if one.layer is not None)),
         folds(recordings, np.arange(len(rows)), settings.task, count, settings.seed),
     )
-    weights, (sharpness, held_out) = (
-        entries.weights(np.arange(len(rows)), entries.kept),
-        entries.calibrated(entries.kept),
-    )
-    members = tuple(
-        one.member.model_copy(
-            update={"weight": round(float(weight), 6)}
-            | ({"learner": Ridge(sharpness=round(sharpness, 6))} if one.trial is None else {})
-        )
-        for weight, one in sorted(zip(weights, candidates, strict=True), key=lambda pair: -pair[0])
-        if weight
-    )
+    sharpness, held_out = entries.calibrated(entries.kept)
+    members, weights = _members(candidates, entries.weights(np.arange(len(rows)), entries.kept), sharpness)
     write_text(folder / paths.LEADERBOARD, tables.leaderboard(candidates, entries, weights).to_csv(index=False))
     if not inner:
         write_text(folder / paths.FAMILIES, tables.families(entries, weights).to_csv(index=False))
@@ -84,3 +75,25 @@ def ensemble(
     }
     summary = {"candidates": len(candidates), "chosen": shares, "scores": tables.scores(held_out, outcomes)}
     return Genotype(members=members, mean_of="logits", training=settings.protocol), outcomes.loss(held_out), summary
+
+
+def _members(
+    candidates: Sequence[Candidate], weights: np.ndarray, sharpness: float
+) -> tuple[tuple[Member, ...], np.ndarray]:
+    """Return the members, heaviest first, and all the candidates' weights in the genotype.
+
+    Each candidate's evidence is to count by its weight times the sharpness. A network has no sharpness of its own, so
+    it gets that product as its weight, and the ridge members' sharpness makes up for the weight that is left to them.
+    """
+    trained = np.array([one.trial is not None for one in candidates])
+    if (share := weights[trained].sum()) and (rest := weights[~trained].sum()):
+        taken = min(share * sharpness, MOST_TRAINED)
+        weights = weights * np.where(trained, taken / share, (1 - taken) / rest)
+        sharpness *= rest / (1 - taken)
+    weights, ridge = weights.round(6), Ridge(sharpness=round(min(sharpness, 100), 6))
+    members = (
+        one.member.model_copy(update={"weight": float(weight)} | ({"learner": ridge} if one.trial is None else {}))
+        for weight, one in sorted(zip(weights, candidates, strict=True), key=lambda pair: -pair[0])
+        if weight
+    )
+    return tuple(members), weights

@@ -120,6 +120,8 @@ def _auto(
     changes: dict[str, Any] = {"speech.model": speech[0]}
     changes |= {"search.trials": MOST_TRIALS} if minutes and "search.trials" not in fixed else {}
     changes |= {} if trains else {"learner": "ridge"}
+    unfixed = [switch_of(name) for name in settings.switches if not settings.branch(name).fixed]
+    changes |= {switch: "off" for switch in unfixed if not trains and switch not in fixed}  # plug-ins' networks
     changes |= {} if trains or "training.protocol" in fixed else {"training.protocol": "holdout"}
     if corpus and "modalities" not in fixed and (found := _modalities_of(corpus, settings)) != "both":
         changes["modalities"], fixed = found, fixed | {"modalities"}
