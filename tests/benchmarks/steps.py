@@ -35,6 +35,7 @@ def _set_strides(model, shape):
     convolutions = (module for module in model.modules() if isinstance(module, nn.Conv2d))
     for convolution, stride in zip(convolutions, shape.strides, strict=False):
         convolution.stride = stride
+        getattr(convolution, "init_arguments", {})["stride"] = stride  # where the layers of NNI's supernet read it
     return model
 
 
