@@ -26,6 +26,7 @@ METRICS = "metrics.json"
 COMPARISON = "comparison.json"
 HISTORY = "history.csv"  # in a retraining's folder, and in a trial's
 INPUTS = "inputs.json"
+REFERENCE = "reference.json"  # in a retraining's folder, and in an exported model
 WINNERS = "winners.csv"
 WINNER = "winner.json"  # in an outer fold's folder
 LAYERS = "layers.json"  # in the folder of a system whose folds each chose a layer
@@ -58,7 +59,10 @@ SUBFOLDERS = {
     "evaluate": (FOLDS, BASELINES),
     "reproduce": (SYSTEMS,),
 }
-_SEARCH_FIGURES = r"architecture|(member\d+_)?(normal|reduce)_cell|study|importance|cells|alphas|choices|curves"
+_SEARCH_FIGURES = (
+    r"architecture|(member\d+_)?(normal|reduce)_cell|study|importance|cells|alphas|choices|curves"
+    "|leaderboard|layers|families|markers"
+)
 _TEST_FIGURES = "roc|calibration|confusion"
 _TABLE = r"\.(md|csv|tex)"
 _FIGURE = r"\.(png|svg)"
@@ -68,10 +72,10 @@ _FILES = {  # for each kind of run, the names of its files and a pattern for its
         f"({_SEARCH_FIGURES}|derived){_FIGURE}",
     ),
     "retrain": (
-        (GENOTYPE, PREDICTIONS, METRICS, COMPARISON, HISTORY, INPUTS),
+        (GENOTYPE, PREDICTIONS, METRICS, COMPARISON, HISTORY, INPUTS, REFERENCE),
         f"comparison{_TABLE}|({_SEARCH_FIGURES}|{_TEST_FIGURES}){_FIGURE}",
     ),
-    "evaluate": ((PREDICTIONS, METRICS, COMPARISON, WINNERS), f"comparison{_TABLE}|({_TEST_FIGURES}){_FIGURE}"),
+    "evaluate": ((PREDICTIONS, METRICS, COMPARISON, WINNERS), f"comparison{_TABLE}|(winners|{_TEST_FIGURES}){_FIGURE}"),
     "reproduce": ((), rf"(table|fig)\d+{_TABLE}|fig\d+{_FIGURE}"),
 }
 

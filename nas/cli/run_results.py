@@ -1,4 +1,4 @@
-"""Prints the results of ``search``, ``retrain`` and ``compare``."""
+"""Prints the results of ``search``, ``retrain``, ``evaluate`` and ``compare``."""
 
 import json
 import shlex
@@ -21,17 +21,22 @@ METHOD = (
 
 
 def print_search(result: "SearchResult") -> None:
-    """Print the winner of the search that gave ``result``, and the command that retrains it."""
+    """Print what the search that gave ``result`` chose, and the command that retrains it."""
+    from experiments.runs.saved import open_run
+    from experiments.runs.search_files import read_ensemble
     from nas.oneshot.diagnostics import sentences
+    from nas.reporting.mattered import summary
     from nas.study.winner import brief
 
     origin = result.genotype.provenance
-    found = f"Best of {origin.trials} trials on {result.corpus}: trial {origin.trial}"
-    if origin.trial is None:
-        found = f"{len(result.genotype.members)} of {origin.search['candidates']} candidates on {result.corpus}"
-    print(f"{found}, validation loss {origin.valid_loss:.4f}")
-    print(*filter(None, [brief(origin.search["chosen"]), *sentences(origin.search)]), sep="\n")
-    print(f"Genotype, trials and plots: {result.folder}")
+    if ensemble := read_ensemble(open_run(result.folder)):
+        print(summary(ensemble, result.corpus))
+        print(f"Genotype, tables and plots: {result.folder}")
+    else:
+        found = f"Best of {origin.trials} trials on {result.corpus}: trial {origin.trial}"
+        print(f"{found}, validation loss {origin.valid_loss:.4f}")
+        print(*filter(None, [brief(origin.search["chosen"]), *sentences(origin.search)]), sep="\n")
+        print(f"Genotype, trials and plots: {result.folder}")
     print(f"Next: dementia-nas retrain {shlex.quote(str(result.file))}")
 
 
@@ -43,7 +48,13 @@ def print_retraining(result: "RetrainResult") -> None:
 
 def print_evaluation(result: "EvaluateResult") -> None:
     """Print the table and the verdict of the evaluation ``result``, and where its files are."""
+    from experiments.runs.saved import open_run
+    from experiments.runs.search_files import read_fold_weights
+    from nas.reporting.mattered import for_terminal, weights_table
+
     print(result.summary)
+    if (weights := read_fold_weights(open_run(result.folder))) is not None:
+        print(f"\n{for_terminal(weights_table(weights))}\n")
     print(f"Predictions, metrics, tables and each fold's search: {result.folder}")
 
 

@@ -15,6 +15,7 @@ from experiments.training.calibration import Outcomes
 from experiments.training.runtime import Runtime
 from nas.ensemble import scoring, tables
 from nas.ensemble.combination import Entries
+from nas.ensemble.effects import effects
 from nas.ensemble.pool import Candidate
 from nas.study.plan import Plan
 from search_spaces.genotype import Genotype, Member
@@ -70,6 +71,7 @@ def ensemble(
     write_text(folder / paths.LEADERBOARD, tables.leaderboard(candidates, entries, weights).to_csv(index=False))
     if not inner:
         write_text(folder / paths.FAMILIES, tables.families(entries, weights).to_csv(index=False))
+        write_text(folder / paths.EFFECTS, effects(candidates, features, rows, outcomes).to_csv(index=False))
     shares = {
         family: float(weights[entries.families == family].sum()) for family in dict.fromkeys(entries.families.tolist())
     }

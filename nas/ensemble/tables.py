@@ -1,6 +1,7 @@
 """What mattered in an `auto` search, as tables. Every figure comes from the training speakers alone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,16 @@ from nas.ensemble.pool import Candidate
 
 
 def scores(outputs: np.ndarray, outcomes: Outcomes) -> dict[str, float]:
+    """Return how well an ensemble's held-out ``outputs`` predict ``outcomes``, and how well knowing nothing does.
+
+    Beside the metrics are the number of ``speakers``, and the ``chance_loss`` of a model that knows only the classes'
+    shares or the mean score.
+    """
+    chance = outcomes.loss(np.broadcast_to(outcomes.prior, outputs.shape))
+    return _metrics(outputs, outcomes) | {"speakers": int(outcomes.speakers.max()) + 1, "chance_loss": chance}
+
+
+def _metrics(outputs: np.ndarray, outcomes: Outcomes) -> dict[str, float]:
     """Return the loss of ``outputs`` against ``outcomes``, with the RMSE or the mean of each class's AUC."""
     found, weights = {"loss": outcomes.loss(outputs)}, outcomes.weights
     if outcomes.scored:
@@ -23,9 +34,9 @@ def scores(outputs: np.ndarray, outcomes: Outcomes) -> dict[str, float]:
 
 def leaderboard(candidates: Sequence[Candidate], entries: Entries, weights: np.ndarray) -> pd.DataFrame:
     """Return a row for each of the ``candidates`` in ``entries``, with its scores and ``weights``, the best first."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"candidate": one.name, "family": one.family, "layer": one.layer, "pooling": one.pooling}
-        | scores(outputs, entries.outcomes)
+        | _metrics(outputs, entries.outcomes)
         | {"weight": float(weight)}
         for one, outputs, weight in zip(candidates, entries.outputs, weights, strict=True)
     ]
@@ -44,6 +55,6 @@ def families(entries: Entries, weights: np.ndarray) -> pd.DataFrame:
         row = {"family": family, "weight": weights[entries.families == family].sum()}
         for name, among in {"alone": [family], "with": [*others, family], "without": others}.items():
             outputs = entries.calibrated(among)[1] if among else entries.outputs[0] * 0 + entries.outcomes.prior
-            row |= {f"{metric}_{name}": value for metric, value in scores(outputs, entries.outcomes).items()}
+            row |= {f"{metric}_{name}": value for metric, value in _metrics(outputs, entries.outcomes).items()}
         rows.append(row)
     return pd.DataFrame(rows)

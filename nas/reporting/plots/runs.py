@@ -6,13 +6,14 @@ from matplotlib.figure import Figure
 
 from experiments.runs import paths
 from experiments.runs.saved import SYNTHETIC, SavedRun, open_run
-from experiments.runs.search_files import SearchFiles, read_search
+from experiments.runs.search_files import SearchFiles, read_ensemble, read_fold_weights, read_search
 from nas.reporting.plots.alphas import alphas_figure
 from nas.reporting.plots.architecture import architecture_figure
 from nas.reporting.plots.cells import cell_figures, first_and_best
 from nas.reporting.plots.choices import choices_figure
 from nas.reporting.plots.curves import curves_figure
 from nas.reporting.plots.diagnostics import diagnostic_figures
+from nas.reporting.plots.ensemble import ensemble_figures, weights_figure
 from nas.reporting.plots.importance import importance_figure
 from nas.reporting.plots.study import study_figure
 from nas.reporting.plots.style import save
@@ -63,6 +64,10 @@ def run_figures(run: SavedRun) -> dict[str, Figure]:
     history, title = run.folder / paths.HISTORY, "Retraining"
     if run.genotype and (choices := choices_figure(run.genotype.provenance.search, _search_note(run))):
         figures["choices"] = choices
+    if ensemble := read_ensemble(run):
+        figures |= ensemble_figures(ensemble, _search_note(run))
+    if (weights := read_fold_weights(run)) is not None:
+        figures["winners"] = weights_figure(weights, run.source)
     if search := read_search(run):
         figures |= _search_figures(search, _search_note(run))
         if not run.scored and search.winner_folder:

@@ -3,14 +3,22 @@
 from experiments.evaluation import verdicts
 from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, difference_cell, p_cell
 from experiments.runs.saved import SavedRun
-from experiments.runs.search_files import SearchFiles, completed, settings_of
+from experiments.runs.search_files import EnsembleFiles, SearchFiles, completed, settings_of
+from nas.reporting import mattered
 from nas.reporting.plots.importance import choice_label
+from search_spaces.families import families_of, how_combined, reads_by_family
+from search_spaces.genotype import Genotype
 
 BEST_TRIALS = 5
 
 
-def search_verdict(search: SearchFiles) -> list[str]:
-    """Return the sentences that say how the ``search`` ended and which trial it chose."""
+def search_verdict(search: SearchFiles | None, ensemble: EnsembleFiles | None) -> list[str]:
+    """Return the sentences that say how the trials of a ``search`` ended, and which trial or ``ensemble`` it chose."""
+    sentences = [*(mattered.verdict(ensemble) if ensemble else ()), *(_of_trials(search) if search else ())]
+    return [*sentences, "A search scores no test speaker. Retrain its genotype for a result that can be quoted."]
+
+
+def _of_trials(search: SearchFiles) -> list[str]:
     done, states = completed(search.trials), search.trials["state"]
     pruned, failed = (states == "PRUNED").sum(), (states == "FAIL").sum()
     sentences = [f"Trials: {len(done)} complete, {pruned} pruned, {failed} failed."]
@@ -19,7 +27,15 @@ def search_verdict(search: SearchFiles) -> list[str]:
         others = f"; the median complete trial has {median:.3f}" if len(done) > 1 else ""
         sentences.insert(0, f"The search chose trial {search.winner}, with a validation loss of {loss:.3f}{others}.")
         sentences.append("That loss is what the choice was made on, so it flatters the model.")
-    return [*sentences, "A search scores no test speaker. Retrain its genotype for a result that can be quoted."]
+    return sentences
+
+
+def members_table(genotype: Genotype | None) -> Table | None:
+    """Tabulate the members of ``genotype`` by family, or return None if it has too few to need that."""
+    if not genotype or not reads_by_family(genotype):
+        return None
+    rows = [[one.name, f"{one.weight:.0%}", "; ".join(one.lines)] for one in families_of(genotype)]
+    return Table("The members, by family", ["Family", "Weight", "Members"], rows, [how_combined(genotype)])
 
 
 def best_trials(search: SearchFiles) -> Table | None:

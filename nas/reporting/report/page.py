@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from experiments.evaluation.groups import SMALLEST_GROUP, by_sex_and_age
 from experiments.evaluation.tables import Table
 from experiments.runs.saved import open_run
-from experiments.runs.search_files import read_search
+from experiments.runs.search_files import read_ensemble, read_fold_weights, read_search
 from nas.oneshot.diagnostics import sentences
+from nas.reporting import mattered
 from nas.reporting.plots.architecture import TASKS
 from nas.reporting.plots.runs import run_figures
 from nas.reporting.plots.style import rendered
@@ -20,6 +21,13 @@ from nas.reporting.report import content
 KINDS = {"search": "Search", "retrain": "Retrained model", "evaluate": "Nested cross-validation"}
 FIGURES = {  # section -> figure -> its text for those who cannot see it
     "Results": {},
+    "What mattered": {
+        "families": "What each family adds",
+        "leaderboard": "The best candidates",
+        "layers": "The score by layer",
+        "markers": "The markers' effect sizes",
+        "winners": "The families' weights in each fold",
+    },
     "Model": {"architecture": "The model's blocks", "normal_cell": "Normal cell", "reduce_cell": "Reduction cell"},
     "Search": {
         "study": "Validation loss by trial",
@@ -44,9 +52,16 @@ def render_report(folder: Path) -> str:
     """Return the report of the run in ``folder`` as HTML. It holds aggregates only."""
     run = open_run(folder)
     run.verify()
-    search = read_search(run)
+    search, ensemble, weights = read_search(run), read_ensemble(run), read_fold_weights(run)
     tables: dict[str, list[Table | None]] = {"Search": [content.best_trials(search)] if search else []}
-    verdict, facts = content.search_verdict(search) if search else [], ""
+    tables["Model"] = [content.members_table(run.genotype)]
+    texts = {"Search": sentences(run.genotype.provenance.search) if run.genotype else []}
+    if ensemble:
+        tables["What mattered"] = [*mattered.tables(ensemble)]
+        texts["What mattered"] = [*(mattered.verdict(ensemble) if run.scored else ()), mattered.TRAINING]
+    elif weights is not None:
+        tables["What mattered"] = [mattered.weights_table(weights)]
+    verdict, facts = content.search_verdict(search, ensemble), ""
     if run.scored:
         verdict, facts = content.scored_verdict(run), content.scored_facts(run)
         tables["Results"] = [content.metrics_table(run), content.references_table(run), *run.comparison]
@@ -55,11 +70,11 @@ def render_report(folder: Path) -> str:
     sections = [
         {
             "title": title,
-            "sentences": sentences(run.genotype.provenance.search) if run.genotype and title == "Search" else [],
+            "sentences": texts.get(title, []),
             "tables": [table for table in tables.get(title, []) if table],
-            "images": [embedded(figures[name], text) for name, text in texts.items() if name in figures],
+            "images": [embedded(figures[name], text) for name, text in shown.items() if name in figures],
         }
-        for title, texts in FIGURES.items()
+        for title, shown in FIGURES.items()
     ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(
