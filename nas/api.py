@@ -30,6 +30,8 @@ from search_spaces.spec import load_json
 if TYPE_CHECKING:
     import pandas as pd
 
+    from experiments.runs.search_files import EnsembleFiles
+
 __all__ = [
     "Branch", "Corpus", "InputError", "Layout", "Retraining", "Row", "Search", "SpeechFamily", "TrainedModel",
     "VectorBranch", "add_branch", "add_cell_operation", "add_corpus", "add_fusion_operator", "add_speech_family",
@@ -59,21 +61,70 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Search:
-    """A finished search, read from its folder."""
+    """A finished search, read from its ``folder``. Its tables, apart from ``trials``, are those of the auto space."""
 
     folder: Path
 
     @property
     def genotype(self) -> Genotype:
-        """The winner."""
+        """The model that the search chose."""
         return read_genotype(self.folder / paths.GENOTYPE)
 
     @property
     def trials(self) -> "pd.DataFrame":
-        """A row for each trial: its state, validation loss, seconds and settings."""
+        """A row for each trial: its state, validation loss, seconds and settings. The auto space may have run none."""
         import pandas as pd
 
-        return pd.read_csv(self.folder / paths.TRIALS_TABLE)
+        from experiments.runs.search_files import OUTCOME_COLUMNS
+
+        if not (path := self.folder / paths.TRIALS_TABLE).exists() and (self.folder / paths.LEADERBOARD).exists():
+            return pd.DataFrame(columns=OUTCOME_COLUMNS)
+        return pd.read_csv(path)
+
+    @property
+    def leaderboard(self) -> "pd.DataFrame":
+        """A row for each candidate of the auto space, with its scores and weight. The best, on top, are optimistic."""
+        return self._ensemble().leaderboard
+
+    @property
+    def layers(self) -> "pd.DataFrame":
+        """The scores of each encoder by pooling and layer. The layer is text, since it may be "all"."""
+        return self._ensemble().layers
+
+    @property
+    def families(self) -> "pd.DataFrame":
+        """A row for each family, with its weight, its scores alone, and the ensemble's with and without it."""
+        return self._ensemble().families
+
+    @property
+    def markers(self) -> "pd.DataFrame":
+        """Each marker's effect size among the training speakers, with a 95% interval that is not corrected."""
+        return self._ensemble().markers
+
+    @property
+    def dropped(self) -> list[str]:
+        """The encoders that were tried and that no member reads."""
+        return self._ensemble().dropped
+
+    @property
+    def found_signal(self) -> bool:
+        """Whether the ensemble's held-out loss is clearly below that of a model that knows nothing."""
+        return self._ensemble().found_signal
+
+    @property
+    def summary(self) -> str:
+        """What mattered, as the command prints it."""
+        from nas.reporting.mattered import summary
+
+        return summary(self._ensemble())
+
+    def _ensemble(self) -> "EnsembleFiles":
+        from experiments.runs.saved import open_run
+        from experiments.runs.search_files import read_ensemble
+
+        if not (found := read_ensemble(open_run(self.folder))):
+            raise InputError(f"{self.folder}: only a finished search of the auto space says what mattered; see trials")
+        return found
 
 
 @dataclass(frozen=True)
@@ -223,17 +274,22 @@ def features(
 
 
 def load_model(
-    run: Retraining | Place, *, device: str = "auto", speech_model: Place | None = None, text_model: Place | None = None
+    run: Retraining | Place,
+    *,
+    device: str = "auto",
+    speech_model: Place | Sequence[Place] | None = None,
+    text_model: Place | Sequence[Place] | None = None,
 ) -> TrainedModel:
     """Load a trained model.
 
     Args:
         run: A retraining, or the folder of one or of an exported model.
         device: auto, cpu, cuda, cuda:N or mps.
-        speech_model: Where the model's speech encoder lies now, if its folder has moved.
+        speech_model: Where the model's speech encoder lies now, if its folder has moved. A list names several.
         text_model: The same for its text encoder.
     """
-    moved = {modality: str(name) for modality, name in (("speech", speech_model), ("text", text_model)) if name}
+    given = {"speech": speech_model, "text": text_model}
+    moved = {role: [str(m)] if isinstance(m, str | Path) else list(map(str, m)) for role, m in given.items() if m}
     folder = run.folder if isinstance(run, Retraining) else Path(run).expanduser()
     return TrainedModel(open_model(folder, moved), device)
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,17 @@ from experiments.corpus.layouts import LAYOUTS
 from experiments.evaluation.tables import HEADINGS, Table, cell
 from experiments.files import write_json, write_text
 from experiments.runs import paths
-from experiments.runs.model_folder import ModelFolder
+from experiments.runs.model_folder import Card, ModelFolder
 from experiments.runs.paths import CARD, ENCODERS
+from experiments.runs.reference import Reference, read_reference
 from experiments.runs.revisions import revision
-from experiments.runs.saved import open_run
+from experiments.runs.saved import Results, open_run
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
+from search_spaces.families import families_of, how_combined, reads_by_family
+from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
+from search_spaces.spec import load_json
 
 NOTICE = "This is research software. Its output is not a diagnosis."
 WITHHELD = "the training corpus"  # in place of its path
@@ -47,17 +52,18 @@ def export(model: ModelFolder, out: Path) -> None:
 def _seal(folder: Path) -> None:
     """Add checksums, by which ``predict`` can tell on another machine that the model has arrived whole."""
     (folder / FILE).touch()  # which gives it the usual permissions
-    files = [folder / CARD, folder / paths.GENOTYPE, *folder.glob(f"**/{paths.WEIGHTS}/*")]
+    files = [
+        *(folder / name for name in (CARD, paths.GENOTYPE, paths.REFERENCE)),
+        *folder.glob(f"**/{paths.WEIGHTS}/*"),
+    ]
     Checksums.read(folder).track([paths.WEIGHTS, paths.MEMBERS], files)
     (folder / LOCK).unlink(missing_ok=True)
 
 
 def _write(model: ModelFolder, folder: Path) -> None:
-    origin, revisions, inside = model.genotype.provenance, dict(model.card.revisions), dict[str, str]()
-    for label, one in model.recipe.encoders.items():
-        if Path(one.model).is_dir():
-            _copy_encoder(Path(one.model), copy := folder / ENCODERS / label)
-            revisions[label], inside[label] = revision(one.branch.role(), str(copy)), f"{ENCODERS}/{label}"
+    origin, revisions, inside = model.genotype.provenance, dict(model.card.revisions), _copy_encoders(model, folder)
+    for label, copy in inside.items():
+        revisions[label] = revision(model.recipe.encoders[label].branch.role(), str(folder / copy))
     recipe = recipe_of(model.genotype).with_models(inside)
     provenance = Provenance(
         data=None if model.card.synthetic else WITHHELD,
@@ -67,8 +73,10 @@ def _write(model: ModelFolder, folder: Path) -> None:
     genotype = recipe.genotype(provenance)
     write_json(folder / paths.GENOTYPE, genotype.model_dump(mode="json"), public=True)
     for path in (path for member in model.weights for path in member.values()):
-        (copy := folder / path.relative_to(model.path)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
+        (target := folder / path.relative_to(model.path)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+    if reference := read_reference(model.path):
+        write_json(folder / paths.REFERENCE, reference.model_dump(), public=True)
     inputs, run = model.card.inputs, open_run(model.path)
     # A participant's code may be a name, and a manifest's corpus is named after a local folder.
     local = inputs.recogniser and Path(inputs.recogniser).expanduser().is_dir()
@@ -77,9 +85,19 @@ def _write(model: ModelFolder, folder: Path) -> None:
     corpus = model.card.corpus if public else "a corpus of the trainer's own"
     card = model.card.model_copy(update={"corpus": corpus, "revisions": revisions, "inputs": inputs})
     write_json(folder / CARD, card.model_dump(), public=True)
+    write_text(folder / "README.md", _readme(genotype, card, run.results, reference), public=True)
 
-    training, results = genotype.training, run.results
-    parts, reads = _parts(recipe, revisions), "text" in recipe.modalities
+
+def _readme(genotype: Genotype, card: Card, results: Results, reference: Reference | None) -> str:
+    """Return the model card as Markdown."""
+    training, recipe, inputs = genotype.training, recipe_of(genotype), card.inputs
+    if reads_by_family(genotype):
+        parts = _families(genotype, recipe, card.revisions)
+    else:
+        parts = "\n".join(f"- {part}" for part in _parts(recipe, card.revisions))
+    reads, folds = "text" in recipe.modalities, 1 if training.protocol == "holdout" else training.folds
+    seeds = f", as the mean over {training.seeds} seeds" * (training.seeds > 1)
+    models = training.seeds * folds * len(genotype.members)
     rows = [[HEADINGS.get(name, name), cell(name, entry.model_dump())] for name, entry in results.test.items()]
     note = "Mean ± standard deviation over seeds, and the 95% interval over speakers."
     kind = "Synthetic" if card.synthetic else "Measured"
@@ -88,12 +106,12 @@ def _write(model: ModelFolder, folder: Path) -> None:
         "# A dementia-nas model",
         NOTICE
         + " It has not been validated for any clinical use, and may fail on other tasks, languages or microphones.",
-        f"It was trained on {'the ' * card.synthetic}{corpus}, and predicts {TASKS[genotype.task]}, as the mean "
-        f"over {training.seeds} seeds ({training.protocol} protocol, {sum(map(len, model.weights))} models).",
+        f"It was trained on {'the ' * card.synthetic}{card.corpus}, and predicts {TASKS[genotype.task]}{seeds} "
+        f"({training.protocol} protocol, {models} model{'s' * (models > 1)}).",
         "    dementia-nas predict THIS_FOLDER AUDIO"
         + " --transcript FILE" * reads
         + " --columns-from MANIFEST" * ("columns" in recipe.modalities),
-        "\n".join(f"- {part}" for part in parts),
+        parts,
         f"Training audio: {AUDIO[inputs.audio]}." + f" Training transcripts: {inputs.transcripts}." * reads,
         scores.markdown().strip() if rows else "No test recording had a label, so the model was not scored.",
         "This folder holds no ids, text or recordings. Weights can still carry traces of the speakers that they were "
@@ -103,7 +121,23 @@ def _write(model: ModelFolder, folder: Path) -> None:
         lines.append(
             "It holds hashes of the training transcripts' words, which can confirm that a guessed word was said."
         )
-    write_text(folder / "README.md", "\n\n".join(lines) + "\n", public=True)
+    if reference and reference.ranges:
+        group = "training speakers" if genotype.task == "mmse" else "training controls"
+        lines.append(f"`{paths.REFERENCE}` holds three percentiles of each marker among the {group}, for `explain`.")
+    return "\n\n".join(lines) + "\n"
+
+
+def _families(genotype: Genotype, recipe: Recipe, revisions: dict[str, str]) -> str:
+    """Return the part of the model card that lists an ensemble's members by family, and each encoder once."""
+    lines = [f"{how_combined(genotype)} By family, they are:", ""]
+    for family in families_of(genotype):
+        several, heading = len(family.lines) > 1, f"- {family.name}, {family.weight:.0%} of the weight:"
+        lines += [heading, *(f"  - {line}" for line in family.lines)] if several else [f"{heading} {family.lines[0]}"]
+    encoders = dict.fromkeys(
+        f"- {one.branch.role()}: `{one.model}`, revision `{revisions.get(label)}`"
+        for label, one in recipe.encoders.items()
+    )
+    return "\n".join([*lines, *["", "They read these pretrained models:", ""] * bool(encoders), *encoders])
 
 
 def _parts(recipe: Recipe, revisions: dict[str, str]) -> list[str]:
@@ -121,6 +155,24 @@ def _parts(recipe: Recipe, revisions: dict[str, str]) -> list[str]:
         parts += ["learner: linear"] * (settings.learner == "linear")
         lines += [f"member {number + 1}, weight {share:.2f}: {'; '.join(parts)}"] if len(recipe.members) > 1 else parts
     return lines
+
+
+def _copy_encoders(model: ModelFolder, folder: Path) -> dict[str, str]:
+    """Copy each local encoder of ``model`` into ``folder`` once, and return the copies' places by the encoders' labels.
+
+    A folder's own name may be private. So a lone member's copy is named by its label, and an ensemble's by its type.
+    """
+    copies, places = dict[Path, str](), {}
+    for label, one in model.recipe.encoders.items():
+        if not (source := Path(one.model).resolve()).is_dir():
+            continue
+        if source not in copies:
+            name = label if len(model.genotype.members) == 1 else load_json(source / "config.json")["model_type"]
+            names = (f"{ENCODERS}/{name}{f'-{n}' * (n > 1)}" for n in count(1))
+            copies[source] = next(place for place in names if place not in copies.values())
+            _copy_encoder(source, folder / copies[source])
+        places[label] = copies[source]
+    return places
 
 
 def _copy_encoder(source: Path, target: Path) -> None:

@@ -1,23 +1,22 @@
 """A trained model's folder, from ``retrain`` or ``export``. Loads without torch."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from experiments.config.changes import whole_path
 from experiments.config.recipe import Recipe, recipe_of
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
 from experiments.runs import inputs, paths
 from experiments.runs.damage import verify
+from experiments.runs.encoders import located
 from experiments.runs.inputs import Inputs
-from experiments.runs.paths import CARD, ENCODERS, weights_path
+from experiments.runs.paths import CARD, weights_path
 from experiments.runs.record import RunRecord, read_record
 from experiments.runs.recordings import read_splits
-from experiments.runs.revisions import is_revision, pinned
 from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype, read_genotype
 from search_spaces.spec import Spec, load_json, validated
@@ -44,12 +43,12 @@ class ModelFolder:
     weights: list[dict[tuple[int, int], Path]]  # for each member, by seed and fold
 
 
-def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFolder:
+def open_model(path: Path, models: Mapping[str, Sequence[str]] | None = None) -> ModelFolder:
     """Open a trained model, and check that none of its files is missing or damaged.
 
     Args:
         path: The folder of a retraining or of an exported model.
-        models: Where an encoder lies now, by its modality.
+        models: Where encoders lie now, by their modality.
     """
     if (path / CARD).is_file():
         for name in (CARD, paths.GENOTYPE):
@@ -60,7 +59,7 @@ def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFold
     else:
         cause = "it has no run.json or model.json" if path.is_dir() else "it is a file" if path.exists() else "missing"
         raise InputError(f"{path}: not the folder of a trained model ({cause}). `dementia-nas retrain` makes one.")
-    recipe = _with_encoders(recipe_of(genotype), path, card, models or {})
+    recipe = located(recipe_of(genotype), path, card.revisions, models or {})
     seed, training, count = recipe.shared.seed, genotype.training, len(genotype.members)
     parts = list(
         product(range(seed, seed + training.seeds), range(1 if training.protocol == "holdout" else training.folds))
@@ -75,24 +74,6 @@ def open_model(path: Path, models: Mapping[str, str] | None = None) -> ModelFold
     for file in files:
         verify(file)
     return ModelFolder(path, genotype, recipe, card, weights)
-
-
-def _with_encoders(recipe: Recipe, path: Path, card: Card, moved: Mapping[str, str]) -> Recipe:
-    """Point each encoder at the files that it was trained with: where the user says, in an export, or at the hub."""
-    encoders = recipe.encoders
-    names = {
-        label: str(inside.resolve()) if (inside := path / ENCODERS / label).is_dir() else one.model
-        for label, one in encoders.items()
-    }
-    for modality, name in ((modality, whole_path(name)) for modality, name in moved.items()):
-        if not (labels := [label for label, one in encoders.items() if one.branch.role() == modality]):
-            raise InputError(f"{modality}.model has no effect, because this model has no such encoder")
-        if Path(name).is_dir():  # of several encoders, it is the one with these files
-            labels = [label for label in labels if is_revision(modality, name, card.revisions.get(label))] or labels
-        names |= dict.fromkeys(labels, name)
-    return recipe.with_models(
-        {label: pinned(encoders[label].branch.role(), name, card.revisions.get(label)) for label, name in names.items()}
-    )
 
 
 def _of_run(path: Path) -> tuple[Card, Genotype]:

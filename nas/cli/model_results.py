@@ -34,5 +34,13 @@ def print_explanation(found: "Explanation", page: Path, as_json: bool) -> None:
 
 def _findings(found: "Explanation") -> dict[str, object]:
     maps = {name: values.tolist() for name, values in found.maps.items() if name != "grad_cam"}
-    members = [{"weight": share, **_findings(member)} for share, member in found.members]
-    return (found.words._asdict() if found.words else {}) | maps | ({"members": members} if members else {})
+    listed = {
+        "families": [one._asdict() for one in found.families],
+        "measures": [
+            one._asdict() | {"range": one.range and one.range.model_dump(), "position": one.position}
+            for one in found.markers
+        ],
+        "members": [{"weight": share, **_findings(member)} for share, member in found.members],
+    }
+    total = {"start": found.start, "value": found.value} if found.families else {}
+    return (found.words._asdict() if found.words else {}) | maps | total | {k: v for k, v in listed.items() if v}

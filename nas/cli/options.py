@@ -76,7 +76,7 @@ Segmentation = Annotated[Path | None, Option(help="A table of who speaks when in
 Recogniser = Annotated[
     str | None, Option(help="What transcribes missing text. Without it, the training's, or openai/whisper-small.")
 ]
-Moved = Annotated[str | None, Option(help="The folder where the run's own encoder lies now, if it has moved.")]
+Moved = Annotated[list[str] | None, Option(help="Where an encoder of the run lies now, if it moved. May be repeated.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 CorpusPath = Annotated[Path | None, Argument(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
 

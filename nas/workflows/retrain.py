@@ -62,6 +62,7 @@ def run(
     from experiments.evaluation.controls import controls
     from experiments.evaluation.summary import summarize
     from experiments.features.store import Features
+    from experiments.runs.reference import store_reference
     from experiments.training.protocols import plan
     from experiments.training.retraining import Refit
     from nas.reporting.plots import plot_run
@@ -92,6 +93,7 @@ def run(
                 f"{' in one process' * bool(runtime.crew)}."
             )
         result = work.run(runtime, "Retraining")
+        store_reference(folder, trained, features, len(sample.train))
         if len(result.history):
             write_text(folder / paths.HISTORY, result.history.to_csv(index=False))
         references, times, cautions = {}, 0, []

@@ -2,15 +2,16 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from search_spaces.branches.base import Branch
 from search_spaces.branches.findings import Findings, Probe, Words
 from search_spaces.branches.text import TextBranch
 from search_spaces.branches.text.integration import NODES, Integral, integrate
@@ -31,12 +32,46 @@ KEPT_BYTES = 2 * 2**30  # of activations for one backward pass; any more are com
 ACTIVATION_BYTES = 40  # that a layer keeps for each token and each unit of its width
 
 
+class Reader(NamedTuple):
+    """A member that reads a frozen encoder: its ``share`` of the output, its text ``branch``, and its ``probe``."""
+
+    share: float
+    branch: TextBranch
+    probe: Probe
+
+
 def explain_words(branch: TextBranch, probe: Probe) -> Findings:
     """Return how far each word moved the output of ``probe``, through the encoder of ``branch``."""
+    if branch.layer != "last":
+        return Findings(words=explain_together([Reader(1, branch, probe)]))
     transcript = _Transcript(branch, probe.store.texts[0], probe.store.device)
+    return Findings(words=_words(_Models(branch, probe, transcript), probe))
+
+
+def shared_encoder(branch: Branch, probe: Probe) -> Hashable | None:
+    """Return a key that is the same for members that can be explained together, or None if this one cannot be.
+
+    Its ``branch`` must be a frozen text encoder, of which the models in ``probe`` read only a pooled vector.
+    """
+    if not isinstance(branch, TextBranch) or branch.tuned_layers or any(one.sequences for one in probe.modules):
+        return None
+    return branch.model, branch.max_tokens, branch.overflow
+
+
+def explain_together(readers: Sequence[Reader]) -> Words:
+    """Return how far each word moved the weighted sum of the outputs of ``readers``, who have one ``shared_encoder``.
+
+    One integration serves them all, whichever layers and poolings they read.
+    """
+    _, branch, probe = readers[0]
+    return _words(_Readers(readers, _Transcript(branch, probe.store.texts[0], probe.store.device)), probe)
+
+
+def _words(models: "_Models | _Readers", probe: Probe) -> Words:
+    transcript = models.transcript
     probe.say(f"Integrating gradients over {len(transcript.ids)} tokens. A long transcript can take minutes on a CPU.")
-    found = _Models(branch, probe, transcript).integrated()
-    return Findings(words=Words(*transcript.by_word(found.attributions), found.change, found.steps))
+    found = models.integrated()
+    return Words(*transcript.by_word(found.attributions), found.change, found.steps)
 
 
 class _Transcript:
@@ -48,7 +83,7 @@ class _Transcript:
 
     def __init__(self, branch: TextBranch, text: str, device: torch.device) -> None:
         self.text, self.tokenizer = text, tokenizer_of(branch.model)
-        self.vocabulary_size = pretrained.config(branch.model, OPTION).vocab_size
+        self.config = pretrained.config(branch.model, OPTION)
         ids, self.lengths = tokenize(branch, text)
         self.ids = ids.to(device)
         self.spoken = torch.ones_like(self.ids, dtype=torch.bool)
@@ -58,10 +93,18 @@ class _Transcript:
     def faded(self, encoder: nn.Module, presence: Tensor) -> AbstractContextManager[Any]:
         """Return a context in which ``encoder`` fades its word embeddings by ``presence`` [copies, tokens]."""
         tables = (module for module in encoder.modules() if isinstance(module, nn.Embedding))
-        table = next(table for table in tables if table.num_embeddings == self.vocabulary_size)
+        table = next(table for table in tables if table.num_embeddings == self.config.vocab_size)
         absent = table.weight[self.tokenizer.unk_token_id or 0]
         share = pad_sequence(list(presence.flatten().split(self.lengths * len(presence))), batch_first=True)[..., None]
         return table.register_forward_hook(lambda _, inputs, present: absent + share * (present - absent))
+
+    def integral(self, encode: Callable[[Tensor], Tensor], head: Callable[[Tensor], Tensor], layers: int) -> Integral:
+        """Return each token's integrated gradients of ``head`` after ``encode``, which runs so many ``layers``."""
+        tokens = len(self.ids)
+        fitting = KEPT_BYTES // (tokens * layers * self.config.hidden_size * ACTIVATION_BYTES)
+        if fitting < NODES:
+            encode = partial(_recomputed_in_turn, encode)
+        return integrate(encode, head, (~self.spoken).float(), min(fitting, BATCH_TOKENS // tokens))
 
     def by_word(self, values: Tensor) -> tuple[list[str], list[float]]:
         """Return the words, and the sum of the tokens' ``values`` for each. A word that was cut off gets 0."""
@@ -81,7 +124,6 @@ class _Models:
 
     def __init__(self, branch: TextBranch, probe: Probe, transcript: _Transcript) -> None:
         self.branch, self.probe, self.transcript = branch, probe, transcript
-        self.config = pretrained.config(branch.model, OPTION)
         self.frozen = frozen_stack(branch)
         if self.frozen is not None:
             self.frozen.to(probe.store.device)
@@ -91,27 +133,15 @@ class _Models:
         """Return each token's integrated gradients. The heads are integrated apart from the encoder where possible."""
         encode: Callable[[Tensor], Tensor]
         head: Callable[[Tensor], Tensor] = nn.Identity()
+        config = self.transcript.config
         if any(module.sequences for module in self.probe.modules):
             encode = self._outputs_from_tokens
-        elif self._heads_vectorise():
+        elif _vectorises(self._head, torch.ones(2, 1, config.hidden_size, device=self.probe.store.device)):
             encode, head = self._pooled, torch.vmap(self._head)
         else:
             encode = self._outputs_from_pooled
-        tokens, depth = len(self.transcript.ids), self.config.num_hidden_layers
         shared = cached_layers(self.branch) or 0
-        layers = shared + len(self.tuned) * (depth - shared)
-        fitting = KEPT_BYTES // (tokens * layers * self.config.hidden_size * ACTIVATION_BYTES)
-        if fitting < NODES:
-            encode = partial(_recomputed_in_turn, encode)
-        return integrate(encode, head, (~self.transcript.spoken).float(), min(fitting, BATCH_TOKENS // tokens))
-
-    def _heads_vectorise(self) -> bool:
-        """Return whether ``torch.vmap`` can run the heads. A linear model or a plug-in's fusion may prevent it."""
-        try:
-            torch.vmap(self._head)(torch.ones(2, 1, self.config.hidden_size, device=self.probe.store.device))
-        except RuntimeError:
-            return False
-        return True
+        return self.transcript.integral(encode, head, shared + len(self.tuned) * (config.num_hidden_layers - shared))
 
     def _windows(self, encoder: nn.Module, presence: Tensor, only_cls: bool) -> Sequence[Tensor]:
         """Return the states of every window of every copy, from an encoder that reads token ids."""
@@ -156,6 +186,65 @@ class _Models:
                 with self.transcript.faded(encoder, copy):
                     outputs.append(output([Tokens(ids, lengths)]))
         return torch.cat(outputs).view(len(presence), -1).mean(1)
+
+
+class _Readers:
+    """The weighted sum of members that read pooled layers of one frozen encoder, as a function of the tokens' presence.
+
+    A network's head is integrated apart from the encoder, so its state is its pooled vector. A linear model has no
+    need of that, and its state is its output.
+    """
+
+    def __init__(self, readers: Sequence[Reader], transcript: _Transcript) -> None:
+        self.readers, self.transcript = readers, transcript
+        device, width = transcript.ids.device, transcript.config.hidden_size
+        self.encoder = pretrained.encoder(readers[0].branch.model, OPTION).eval().requires_grad_(False).to(device)
+        example = torch.ones(2, 1, width, device=device)
+        self.apart = [bool(one.probe.modules) and _vectorises(one.probe.output, example) for one in readers]
+        self.widths = [width if apart else 1 for apart in self.apart]
+
+    def integrated(self) -> Integral:
+        """Return each token's integrated gradients."""
+        return self.transcript.integral(self._encode, self._head, self.transcript.config.num_hidden_layers)
+
+    def _encode(self, presence: Tensor) -> Tensor:
+        """Return the readers' states side by side, for each copy of the transcript."""
+        lengths = self.transcript.lengths * len(presence)
+        tokens = self.transcript.ids.repeat(len(presence))
+        ids, mask = (pad_sequence(list(x.split(lengths)), batch_first=True) for x in (tokens, torch.ones_like(tokens)))
+        with self.transcript.faded(self.encoder, presence):
+            found = self.encoder(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        layers, shares = (
+            [*found.hidden_states[:-1], found.last_hidden_state],
+            (mask / mask.sum(1, keepdim=True))[:, None],
+        )
+        by_window = {"cls": [states[:, :1] for states in layers], "mean": [shares @ states for states in layers]}
+        pooled = {name: torch.cat(one, 1).unflatten(0, (len(presence), -1)).mean(1) for name, one in by_window.items()}
+        states = []
+        for (_, branch, probe), apart in zip(self.readers, self.apart, strict=True):
+            every = pooled[branch.pooling]  # [copies, layers, width]
+            own = (
+                every.flatten(1) if branch.layer == "all" else every[:, -1 if branch.layer == "last" else branch.layer]
+            )
+            states.append(own if apart else torch.stack([probe.output(vector[None]) for vector in own])[:, None])
+        return torch.cat(states, 1)
+
+    def _head(self, states: Tensor) -> Tensor:
+        """Return the weighted sum of the readers' outputs for each row of ``states``."""
+        outputs = [
+            one.share * (torch.vmap(one.probe.output)(own[:, None]) if apart else own[:, 0])
+            for one, apart, own in zip(self.readers, self.apart, states.split(self.widths, 1), strict=True)
+        ]
+        return torch.stack(outputs).sum(0)
+
+
+def _vectorises(head: Callable[[Tensor], Tensor], example: Tensor) -> bool:
+    """Return whether ``torch.vmap`` can run ``head`` on ``example``. A linear model or a plug-in may prevent it."""
+    try:
+        torch.vmap(head)(example)
+    except RuntimeError:
+        return False
+    return True
 
 
 def _recomputed_in_turn(encode: Callable[[Tensor], Tensor], presence: Tensor) -> Tensor:
