@@ -165,7 +165,7 @@ def _settings_of(member: Member, protocol: Protocol, seed: int, data: DataOption
         "head": architecture.head,
         "data": data,
         "training": Training(**dict(protocol), **(dict(learner) if isinstance(learner, Gradient) else {})),
-        **({} if isinstance(learner, Gradient) else {learner.kind: learner}),
+        **({} if isinstance(learner, Gradient) else {str(learner.kind): learner}),
         **({"fusion": architecture.fusion} if architecture.fusion else {}),
     }
     return validated(Settings, values, "the genotype")

@@ -77,7 +77,7 @@ class RidgeLearner(LinearLearner):
 
     def state(self) -> Tensors:
         """Return the model's arrays."""
-        return super().state() | {f"knots.{name}": torch.tensor(knots) for name, knots in self.knots.items()}
+        return dict(super().state()) | {f"knots.{name}": torch.tensor(knots) for name, knots in self.knots.items()}
 
     def restore(self, state: Tensors) -> None:
         """Take on the arrays in ``state``, if they fit the member's branches."""

@@ -18,7 +18,7 @@ from nas.study.config_file import read_config
 from nas.study.plan import Plan
 from search_spaces.architecture import ADDED_OPERATORS
 from search_spaces.branches import BRANCHES, OWN_BRANCHES
-from search_spaces.branches.choosing import KIND, sections, switch_of
+from search_spaces.branches.choosing import KIND, in_use, sections, switch_of
 from search_spaces.dimensions import Dimension, Range, Space, extremes, including, nearest
 from search_spaces.errors import InputError
 from search_spaces.rules import first_fault, whole_key
@@ -234,7 +234,7 @@ def _may_be_ridge(request: _Request) -> bool:
         return False
     if any(inactive(key, flat | {"learner": "ridge"}) and not inactive(key, flat) for key in asked):
         return False
-    return all(branch.fixed for branch in settings.architecture.branches.values())
+    return all(settings.branch(branch.name).fixed for branch in in_use(flat).values())
 
 
 def _narrowed(declared: Space, keys: Any, plan: Plan, preset: Preset) -> Space:

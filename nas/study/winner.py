@@ -72,7 +72,7 @@ def search(
         genotype, loss, summary = ensemble(plan, drawn, features, rows, folder, runtime, title, inner)
         number, flat = None, plan.first if trials else {}
     else:
-        loss, number, chosen = best.value, best.number, best.user_attrs["settings"]
+        loss, number, chosen = best.values[0], best.number, best.user_attrs["settings"]
         flat, (cells, summary) = settings.changed(chosen).flat(), _findings(best, folder)
         settings = settings.changed(chosen).changed({CELLS: cells} if cells else {})
         if not inner and summary.get("diagnostics"):

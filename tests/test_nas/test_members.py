@@ -100,7 +100,7 @@ def test_a_learner_refuses_a_branch_that_it_cannot_fit(retrain, members):
     assert "cells branch has weights to train" in retrain(
         [{"architecture": {"branches": members[0]["architecture"]["branches"]}, "learner": LINEAR}], "a", status=2
     )
-    assert "only the linear learner" in retrain([{"architecture": members[2]["architecture"]}], "b", status=2)
+    assert "only the linear and ridge" in retrain([{"architecture": members[2]["architecture"]}], "b", status=2)
 
 
 def test_a_search_can_try_both_learners(command, tiny_manifest, tiny_speech, no_plots):

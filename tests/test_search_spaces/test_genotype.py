@@ -15,7 +15,10 @@ def test_a_stored_genotype_of_format_1_opens_whole():
     speech = {key: value for key, value in old["speech"].items() if key != "kind"}
     assert member["architecture"] == {
         "task": old["task"],
-        "branches": {"cells": speech | {"image": speech["image"] | {"window": 0}}, "text": old["text"]},
+        "branches": {
+            "cells": speech | {"image": speech["image"] | {"window": 0}},
+            "text": old["text"] | {"layer": "last"},
+        },
         "fusion": old["fusion"],
         "head": old["head"] | {"speech_weight": 0},
     }

@@ -77,7 +77,7 @@ def test_an_interrupted_extension_can_be_given_up(again, monkeypatch):
 
 def test_a_rerun_does_not_drop_a_baseline(again):
     again("retrain", "--baselines", "bert")
-    assert "--baselines bert,tfidf" in again("retrain", status=2).err
+    assert "--baselines bert,markers,tfidf" in again("retrain", status=2).err
 
 
 @pytest.mark.parametrize("old", [False, True])

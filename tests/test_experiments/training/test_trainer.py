@@ -118,7 +118,7 @@ def test_each_recording_is_encoded_once(start, ssl, monkeypatch, capsys):
     start({**ssl, "speech.chunk_seconds": 0.7})
     assert "GB of disk" in capsys.readouterr().err
     monkeypatch.setattr(speech_stack, "SpeechStack", None)
-    start({**ssl, "speech.chunk_seconds": 0.7, "speech.pooling": "attentive", "speech.last_layers": 2}).fit(VALID)
+    start({**ssl, "speech.chunk_seconds": 0.7, "speech.pooling": "max", "speech.last_layers": 2}).fit(VALID)
 
 
 def test_standardisation_is_fitted_to_the_training_rows_alone(start, ssl, recordings):

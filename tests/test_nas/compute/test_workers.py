@@ -114,7 +114,7 @@ def test_a_pre_empted_job_is_queued_again_and_resumes(words):
 
 
 def test_a_trial_out_of_memory_is_recorded_and_only_all_failing_is_an_error(command, words, no_plots, monkeypatch):
-    fit, greedy = Trainer.fit, {"cls"}
+    fit, greedy, words = Trainer.fit, {"cls"}, [*words, "--set", "learner=gradient"]
 
     def fit_or_not(trainer, *arguments):
         if trainer.model.branches["text"].branch.pooling in greedy:

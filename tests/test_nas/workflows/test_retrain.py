@@ -56,7 +56,7 @@ def test_retraining_learns_and_its_files_agree(command, search, manifest):
     assert list(predictions)[:4] == ["id", "seed", "label", "probability"] and len(predictions) == 5 * 8
     aucs = [roc_auc_score(rows["label"], rows["probability"]) for _, rows in predictions.groupby("seed")]
     assert metrics["test"]["auc"]["mean"] == pytest.approx(np.mean(aucs)) and np.mean(aucs) > 0.8
-    assert set(metrics["baselines"]) == {"tfidf", "probe"} and "duration" in metrics["controls"]
+    assert set(metrics["baselines"]) == {"tfidf", "probe", "markers"} and "duration" in metrics["controls"]
     assert "does not beat the baseline" in out and "not comparable" in out
     genotype = read_genotype(Path("run/genotype.json"))
     model = build_model(genotype).eval()
@@ -151,7 +151,7 @@ def test_every_baseline_runs_on_the_same_splits(command, manifest, tiny_text, ti
         f"probe={tiny_speech}",
     )
     baselines = results("run")[1]["baselines"]
-    assert set(baselines) == {"tfidf", "probe", "bert", "timm", "darts_v2", "random_cells"}
+    assert set(baselines) == {"tfidf", "probe", "markers", "bert", "timm", "darts_v2", "random_cells"}
     # The stored genotype's cells are DARTS_V2, so on the same splits and seeds the two are one model.
     assert baselines["darts_v2"]["test"] == results("run")[1]["test"] != baselines["random_cells"]["test"]
 

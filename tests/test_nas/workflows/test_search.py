@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import weakref
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,7 @@ def test_the_two_launchers_work_as_written_on_the_demo(tmp_path):
     assert list(json.loads((tmp_path / "genotype.json").read_text())) == [
         "format",
         "members",
+        "mean_of",
         "training",
         "provenance",
     ]
@@ -109,6 +111,7 @@ def test_the_seed_and_the_strategy_each_change_the_search(cells, tiny_manifest):
 
 
 def test_an_interrupted_study_resumes_to_the_unbroken_result(fusion, monkeypatch):
+    fusion = partial(fusion, "--set", "learner=gradient")
     fusion("--trials", 12, "--out", "whole")
     fit, calls = Trainer.fit, iter(range(100))
 
@@ -216,7 +219,7 @@ def test_a_trial_that_cannot_train_is_recorded_and_the_study_goes_on(fusion):
     }
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.space != "auto"])
 def test_the_first_trial_is_the_presets_own_values(name):
     assert make_plan(None, name, False, {}).settings == PRESETS[name].settings
     assert not PRESETS[name].ours.keys() & {
