@@ -18,6 +18,7 @@ from experiments.runs.paths import CARD, ENCODERS
 from experiments.runs.reference import Reference, read_reference
 from experiments.runs.revisions import revision
 from experiments.runs.saved import Results, open_run
+from experiments.runs.search_files import read_ensemble
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
 from search_spaces.families import families_of, how_combined, reads_by_family
@@ -85,7 +86,10 @@ def _write(model: ModelFolder, folder: Path) -> None:
     corpus = model.card.corpus if public else "a corpus of the trainer's own"
     card = model.card.model_copy(update={"corpus": corpus, "revisions": revisions, "inputs": inputs})
     write_json(folder / CARD, card.model_dump(), public=True)
-    write_text(folder / "README.md", _readme(genotype, card, run.results, reference), public=True)
+    readme = _readme(genotype, card, run.results, reference)
+    if (ensemble := read_ensemble(run)) and not ensemble.found_signal:
+        readme += "\nThe search that chose this model found nothing: shuffled labels often score as well as it did.\n"
+    write_text(folder / "README.md", readme, public=True)
 
 
 def _readme(genotype: Genotype, card: Card, results: Results, reference: Reference | None) -> str:

@@ -54,10 +54,13 @@ def _figure(found: Explanation, source: str) -> Figure | None:
             axes.bar_label(axes.barh(["text", "speech"], values[::-1], color=GREY), fmt="%.2f", padding=3)
             axes.set_xlim(0, 1)
         elif name == "chunks":
-            starts, level = np.arange(len(values)) * found.chunk_seconds, found.start or 0
+            starts, level = np.arange(len(values)) * found.chunk_seconds, found.value if found.families else 0
             widths, colours = np.diff(starts, append=found.seconds), [RED if v > level else BLUE for v in values]
             axes.bar(starts, values - level, 0.97 * widths, level, align="edge", color=colours)
             axes.set(xlabel="Seconds", xlim=(0, found.seconds))
+            if found.families:
+                axes.axhline(level, color=GREY, lw=0.8)
+                axes.set_title("The output if the speech encoders hear one chunk alone, against that for all of them")
         elif name == "time":
             axes.stairs(values * len(values), np.linspace(0, found.seconds, len(values) + 1), fill=True, color=GREY)
             axes.set(xlabel="Seconds", ylabel="Times uniform", xlim=(0, found.seconds))
