@@ -37,10 +37,11 @@ def fastest(device: torch.device) -> Precision:
 
 
 class Lowered(nn.Module):
-    """A copy of the frozen ``module`` whose matrix products are in bfloat16."""
+    """A copy of the frozen ``module`` whose matrix products are in bfloat16. ``offset`` is added to its output."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
+        self.offset: Tensor | float = 0.0
         self.module = copy.deepcopy(module)
         for part in self.module.modules():
             if isinstance(part, nn.Linear):
@@ -49,7 +50,7 @@ class Lowered(nn.Module):
     def forward(self, x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         """Return the module's output for ``x`` and its other ``arguments`` and ``keywords``, in float32."""
         with torch.autocast(x.device.type, torch.bfloat16):
-            return output(self.module(x, *arguments, **keywords)).float()
+            return output(self.module(x, *arguments, **keywords)).float().add_(self.offset)
 
 
 def output(returned: Any) -> Tensor:
@@ -73,5 +74,8 @@ def lower_layers(stack: nn.Module, layers: nn.ModuleList, speech: Tensor) -> Non
     for n, (hook, (arguments, keywords, exact)) in enumerate(zip(hooks, calls, strict=True)):
         hook.remove()
         lowered = Lowered(layers[n])
+        # Rounded weights shift every frame alike, which pooling does not average away, so that shift is taken back.
+        shifted = output(copy.deepcopy(lowered.module).float()(*arguments, **keywords))
+        lowered.offset = (exact - shifted).flatten(0, -2).mean(0)
         if (lowered(*arguments, **keywords) - exact).norm() <= MOST_ERROR * (exact - exact.mean(-2, True)).norm():
             layers[n] = lowered
