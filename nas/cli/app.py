@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs only when it runs, so that help and refusals come at once."""
 
+import atexit
 import errno
 import gc
 import json
@@ -351,6 +352,7 @@ def fetch(
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line with ``arguments``, or with the program's own. Bad input exits with status 2."""
     gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which the default keeps rescanning
+    atexit.register(gc.freeze)  # and scans once more on the way out
     try:
         app(arguments, prog_name="dementia-nas")
     except (InputError, OSError) as error:
