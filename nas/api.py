@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from experiments.config.changes import SPEECH_MODEL, data_changes
+from experiments.config.changes import EPOCHS, SPEECH_MODEL, TEACHER, UNLABELLED, data_changes
 from experiments.config.recipe import recipe_of
 from experiments.config.settings import Settings
 from experiments.corpus import loading as corpora
@@ -159,6 +159,8 @@ def search(
     *,
     speech_models: Place | Sequence[Place] = (),
     text_models: Place | Sequence[Place] = (),
+    teacher: Place | None = None,
+    unlabelled: Place | None = None,
     minutes: float | None = None,
     trials: int | None = None,
     epochs: int | None = None,
@@ -178,6 +180,8 @@ def search(
         space: The search space. Without it, the preset's, or else auto for a corpus and darts_speech for the demo.
         speech_models: The speech encoder, by its name or its folder. The auto space takes several.
         text_models: The same for text encoders.
+        teacher: The speech encoder that teaches the cells, or "none" for cells that learn from the labels alone.
+        unlabelled: A manifest or a folder of more recordings to teach on.
         minutes: How long the auto space may train networks. Without it, it trains none.
         trials: The trials in the study.
         epochs: The most epochs that one model trains for.
@@ -193,6 +197,7 @@ def search(
     from nas.workflows.search import run
 
     options = {SPEECH_MODEL: speech_models, "text.model": text_models, "columns.names": columns}
+    options |= {TEACHER: teacher or "", UNLABELLED: unlabelled or ""}
     path, changes = _data(data, settings, {"search.trials": trials} | {k: v or None for k, v in options.items()})
     plan, database = (
         make_plan(space, preset, path is None, changes, _path(config), epochs, minutes, path),
@@ -234,7 +239,7 @@ def retrain(
     file = genotype.folder / paths.GENOTYPE if isinstance(genotype, Search) else Path(genotype).expanduser()
     found, (path, changes) = (
         read_genotype(file),
-        _data(data, settings, {"training.seeds": seeds, "training.epochs": epochs}),
+        _data(data, settings, {"training.seeds": seeds, EPOCHS: epochs}),
     )
     if isinstance(data, Corpus) and path is None and found.provenance.data:
         path = DEMO

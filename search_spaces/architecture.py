@@ -129,7 +129,7 @@ class Architecture(Spec):
     @property
     def cells(self) -> Cells | None:
         """The DARTS cells, if the model has any and they have been chosen."""
-        return getattr(self.branches.get("cells"), "cells", None)
+        return getattr(self.sections.get("speech"), "cells", None)
 
     @property
     def reads_sequences(self) -> bool:
@@ -139,3 +139,7 @@ class Architecture(Spec):
     def with_branch(self, branch: Branch) -> Self:
         """Return a copy in which ``branch`` replaces the one of its name."""
         return self.model_copy(update={"branches": self.branches | {branch.name: branch}})
+
+    def as_trained(self) -> Self:
+        """Return the architecture without what only its training needs, such as a teacher."""
+        return self.model_copy(update={"branches": {name: one.as_trained() for name, one in self.branches.items()}})

@@ -50,8 +50,8 @@ class Genotype(Spec):
             raise ValueError("a genotype needs a member")
         if len({member.architecture.task for member in self.members}) > 1:
             raise ValueError("every member must have the same task")
-        if any("cells" in m.architecture.branches and not m.architecture.cells for m in self.members):
-            raise ValueError("the cells of the cells branch are missing")
+        if any(getattr(m.architecture.sections.get("speech"), "cells", ...) is None for m in self.members):
+            raise ValueError("the cells of the speech branch are missing")
         return self
 
     @property

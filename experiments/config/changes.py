@@ -8,6 +8,8 @@ from typing import Any
 from search_spaces.errors import InputError
 
 SPEECH_MODEL = "--speech-model"  # as a key: the model of the speech encoder, whichever section that has
+TEACHER, UNLABELLED = "--teacher", "--unlabelled"  # as keys: the settings of taught cells, in whichever space
+EPOCHS = "--epochs"  # as a key of a retraining's changes: the most epochs, of training and of teaching
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from experiments.config.settings import Settings
 from search_spaces.dimensions import Range, Space
+from search_spaces.spaces import SPACES
 from search_spaces.spec import unknown
 
 
@@ -16,7 +17,7 @@ class Preset:
         space: The name of the space.
         ours: The values that we chose.
         paper: The values that a paper states.
-        dimensions: Dimensions that replace or join the space's own.
+        dimensions: Dimensions that replace or join the space's own. An empty one takes its setting out of the space.
         speech_models: The speech encoders of the `auto` space.
     """
 
@@ -84,6 +85,33 @@ _FUSION = {
 # A network's out-of-fold outputs are fair beside ridge regression's only if that fold did not choose its epoch.
 _AUTO = _FUSION | {"training.patience": 0, "training.keep": "mean", "training.settle": 0.5, "training.seeds": 1}
 _WHISPER = "openai/whisper-base"
+_TAUGHT = {
+    "speech.kind": "taught",
+    "search.trials": 3,
+    "search.epochs": 6,
+    "search.strategy": "drnas",
+    "search.alpha_rate": 2e-2,
+    "search.warmup": 0.15,
+    "search.most_skips": 2,
+    "search.rank_epochs": 6,
+    "search.reruns": 0,
+    "text.pooling": "cls",
+    "training.seeds": 3,
+    **{
+        f"training.{name}": _FUSION[f"training.{name}"]
+        for name in ("rate", "weight_decay", "epochs", "patience", "protocol")
+    },
+}
+_TAUGHT_SPACE: Space = {
+    "taught.depth": (2, 3, 4),
+    "taught.channels": (16, 24),
+    "taught.stride": (2, 4),
+    "taught.window": (64, 128, 256),
+    "search.alpha_rate": (),
+    **{key: SPACES["fusion"][key] for key in ("training.rate", "training.weight_decay")},
+}
+_TAUGHT_DEMO = {"search.trials": 2, "search.label_trials": 5}
+_TAUGHT_JOINT = _JOINT | {"search.one_shot": False, "search.label_trials": 30}
 # What the papers' silence most likely means: no standardising, no windows, and the recordings as distributed.
 _PLAIN = {"text.standardize": False, "text.overflow": "truncate", "data.audio": "whole"}
 
@@ -96,6 +124,12 @@ PRESETS: dict[str, Preset] = {
     "fusion-demo": Preset("fusion", _FUSION | {"ssl.model": _DEMO_ENCODER, "search.trials": 20}),
     "joint-practical": Preset("joint", _DARTS | _JOINT, dimensions=_DARTS_SPACE),
     "joint-demo": Preset("joint", _DARTS | _DEMO | _JOINT | {"ssl.model": _DEMO_ENCODER}, dimensions=_DEMO_SPACE),
+    "darts-taught": Preset("darts_speech", _TAUGHT, dimensions=_TAUGHT_SPACE),
+    "darts-taught-demo": Preset("darts_speech", _TAUGHT | _TAUGHT_DEMO, dimensions=_TAUGHT_SPACE),
+    "joint-taught": Preset("joint", _TAUGHT | _TAUGHT_JOINT, dimensions=_TAUGHT_SPACE),
+    "joint-taught-demo": Preset(
+        "joint", _TAUGHT | _TAUGHT_JOINT | _TAUGHT_DEMO | {"ssl.model": _DEMO_ENCODER}, dimensions=_TAUGHT_SPACE
+    ),
     "darts-bert": Preset(
         "darts_speech",
         paper={
@@ -220,6 +254,6 @@ def preset_named(name: str) -> Preset:
     return PRESETS[name]
 
 
-def default_preset(space: str, demo: bool) -> str:
-    """Return the name of the usual preset of ``space``, on the ``demo`` or on a real corpus."""
-    return f"{space.partition('_')[0]}-{'demo' if demo else 'practical'}"
+def default_preset(space: str, demo: bool, taught: bool = False) -> str:
+    """Return the name of the usual preset of ``space``, on the ``demo`` or a real corpus, and with ``taught`` cells."""
+    return space.partition("_")[0] + "-taught" * taught + ("-demo" if demo else "-practical" * (not taught))

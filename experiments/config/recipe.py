@@ -101,6 +101,13 @@ class Recipe:
                 raise InputError(found[0])
         return replace(self, members=tuple(members))
 
+    def within(self, epochs: int) -> dict[str, int]:
+        """Return the changes by which networks train for so many ``epochs``, and cells are taught for no more."""
+        taught = [member.branch("taught").teaching_epochs for member in self.members if member.kind == "taught"]
+        trains = not taught or any(member.learner == "gradient" for member in self.members)
+        limits = {"training.epochs": epochs} if trains else {}
+        return limits | ({"taught.teaching_epochs": min(epochs, *taught)} if taught else {})
+
     def record(self) -> dict[str, Any]:
         """Return the settings as a retraining records them: the shared ones once, and each member's under its label."""
         found: dict[str, Any] = {"mean of": self.mean_of} if len(self.members) > 1 else {}

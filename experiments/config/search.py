@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from search_spaces.branches.choosing import searches_cells
+from search_spaces.branches.choosing import KIND, searches_cells
 from search_spaces.darts.topology import NODES
 from search_spaces.learners import Rate
-from search_spaces.rules import Condition, Values, one_of, setting
+from search_spaces.rules import Condition, Values, none_of, one_of, setting
 from search_spaces.spec import Spec
 
 
@@ -64,14 +64,17 @@ def _no_supernet(values: Values, _: str) -> str | None:
 
 
 def _ranked_by_supernet(values: Values, _: str) -> str | None:
-    ours = STRATEGIES[values["search.strategy"]].supernet == "ours"
+    ours = STRATEGIES[values["search.strategy"]].supernet == "ours" and values[KIND] != "taught"
     return "search.rank is supernet" if ours and values["search.rank"] == "supernet" else None
 
 
 _CELLS = Condition("cells are searched", lambda values, _: None if searches_cells(values) else "no cells are searched")
-_NO_CELLS = Condition(
-    "no cells are searched",
-    lambda values, _: "cells are ranked on one validation split" if searches_cells(values) else None,
+_TAUGHT, _UNTAUGHT = one_of(KIND, "taught"), none_of(KIND, "taught")
+_FOLDED = Condition(
+    "no cells are searched on the labels",
+    lambda values, _: (
+        "cells are ranked on one validation split" if searches_cells(values) and values[KIND] != "taught" else None
+    ),
 )
 _SUPERNET = Condition("there is a supernet", _no_supernet)
 _TRAINED = _SUPERNET, _strategy_that(lambda strategy: strategy.supernet)
@@ -87,19 +90,38 @@ class SearchSettings(Spec):
     )
     sampler: Literal["tpe", "random", "grid"] = setting("tpe", "How the trials' settings are drawn.", search="never")
     prune: bool = setting(True, "Whether a trial stops once it is worse than the median.", search="never")
-    folds: int = setting(5, "The folds that rank a trial.", _NO_CELLS, search="never", ge=2, le=100)
+    folds: int = setting(5, "The folds that rank a trial.", _FOLDED, search="never", ge=2, le=100)
     one_shot: bool = setting(
         False, "Whether a supernet also chooses the fusion operator, the pooling and the layer.", search="never"
     )
     rank: Literal["supernet", "derived"] = setting(
         "supernet",
         "Whose validation loss ranks a trial: the supernet's, or that of the network derived from it.",
-        _CELLS, *_OURS, search="never",
+        _CELLS, _UNTAUGHT, *_OURS, search="never",
     )  # fmt: skip
     rank_epochs: int = setting(
         20,
-        "The epochs of that derived network.",
+        "The epochs of that derived network, or of each pair of cells on a shortlist.",
         _CELLS, Condition("a derived network ranks the trial", _ranked_by_supernet), search="never", ge=1, le=10_000,
+    )  # fmt: skip
+    shortlist: int = setting(
+        4,
+        "How many pairs of cells a trial teaches briefly, to keep the best.",
+        _CELLS,
+        _TAUGHT,
+        search="never",
+        ge=1,
+        le=1000,
+    )
+    most_multiply_adds: float = setting(
+        0,
+        "The cap on taught cells, in millions of multiply-adds for a second of speech. At 0 there is none.",
+        _CELLS, _TAUGHT, search="never", ge=0,
+    )  # fmt: skip
+    label_trials: int = setting(
+        12,
+        "The trials that then choose the rest of the model by cross-validation, if anything is left to choose.",
+        _CELLS, _TAUGHT, search="never", ge=1, le=100_000,
     )  # fmt: skip
     reruns: int = setting(
         1,
@@ -116,6 +138,7 @@ class SearchSettings(Spec):
     settle: float = setting(
         0.5,
         "The share of the supernet's epochs after the warm-up that are too early to be the best.",
+        _UNTAUGHT,
         *_OURS,
         ge=0,
         lt=1,
@@ -141,7 +164,7 @@ class SearchSettings(Spec):
         "magnitude", "Whether options are kept by their weight, or by how much their removal raises the loss.", *_OURS
     )
     redraw: bool = setting(
-        False, "Whether each epoch divides the speakers between the weights and the alphas anew.", *_OURS
+        False, "Whether each epoch divides the speakers between the weights and the alphas anew.", _UNTAUGHT, *_OURS
     )
 
     @property

@@ -253,7 +253,7 @@ def _catalogue(kind: str, branches: tuple[type[Branch], ...]) -> dict[str, Setti
         meaning = f"Whether `{branch.name}` is `off`, `beside` the main {branch.modality} branch, or `instead` of it."
         fields[switch_of(branch.name)] = setting("off", meaning, heard(branch.modality), decides=True)
     main = Condition("no other stands instead of it", lambda values, _: why_unused("speech", values))
-    meaning = "The main speech branch: `cells`, `timm`, `ssl`, `markers` or a plug-in's."
+    meaning = "The main speech branch: `cells`, `taught`, `timm`, `ssl`, `markers` or a plug-in's."
     fields[KIND] = setting("cells", meaning, main, search="never")
     found = {key: Setting(info, rules_of(info), tuple(rules_of(info).applies)) for key, info in fields.items()}
     used = Condition("", lambda values, section: why_unused(section, values))

@@ -4,8 +4,8 @@ The Mel filters and the deltas are librosa's. Its STFT is not used, because impo
 many seconds and it holds the whole spectrogram in memory.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from experiments.corpus.survey import file_digest
 from experiments.features import cache
 from experiments.features.spectra import decibels, power_blocks
 from experiments.parallel import over_files
+from search_spaces.branches import taught
 from search_spaces.branches.image import Image
 from search_spaces.errors import InputError
 
@@ -31,17 +32,33 @@ def images(recordings: Sequence[Recording], spec: Image) -> list[np.ndarray]:
         recordings: The recordings, each of which must have audio.
         spec: The settings of the spectrogram and the size of the image.
     """
+    return _cached(recordings, partial(image, spec=spec), spec.model_dump())
+
+
+def spectrograms(recordings: Sequence[Recording]) -> list[np.ndarray]:
+    """Return the log-Mel spectrogram [bands, frames] that taught cells hear of each of the ``recordings``."""
+    shape = taught.BANDS, taught.N_FFT, taught.HOP
+    return _cached(recordings, partial(log_mel, bands=shape[0], n_fft=shape[1], hop=shape[2]), shape)
+
+
+def _cached(recordings: Sequence[Recording], make: Callable[[np.ndarray], np.ndarray], key: object) -> list[np.ndarray]:
     entries, missing = [], {}
     for recording in recordings:
         if recording.audio is None:
             raise InputError(f"{recording.id} has no audio")
         content = recording.digest or file_digest(recording.audio)
-        entries.append(cache.entry("images", VERSION, content, recording.keep, spec.model_dump()))
+        entries.append(cache.entry("images", VERSION, content, recording.keep, key))
         if not cache.has(entries[-1]):
             missing[entries[-1]] = recording, recording.audio
-    jobs = [(recording, spec, entry) for entry, (recording, _) in missing.items()]
+    jobs = [(recording, make, entry) for entry, (recording, _) in missing.items()]
     over_files("Spectrograms", _store, jobs, [file for _, file in missing.values()])
     return [np.array(cache.load(entry)) for entry in entries]  # copied: each map would hold a file open
+
+
+def log_mel(samples: np.ndarray, bands: int, n_fft: int, hop: int) -> np.ndarray:
+    """Return the spectrogram [``bands``, frames] in dB of 16 kHz ``samples``, in frames of ``n_fft`` every ``hop``."""
+    filters = mel_filters(bands, n_fft)
+    return np.concatenate([decibels(filters @ power.T) for power in power_blocks(samples, n_fft, hop)], 1)
 
 
 def image(samples: np.ndarray, spec: Image) -> np.ndarray:
@@ -52,8 +69,7 @@ def image(samples: np.ndarray, spec: Image) -> np.ndarray:
         spec: The image's settings. If they give a window, time is not resized, and a recording that is shorter than
             the window is repeated until it fills it.
     """
-    filters = _mel_filters(spec.bands, spec.n_fft)
-    mel = np.concatenate([decibels(filters @ power.T) for power in power_blocks(samples, spec.n_fft, spec.hop)], 1)
+    mel = log_mel(samples, spec.bands, spec.n_fft, spec.hop)
     planes = np.stack([mel, _delta(mel, 1), _delta(mel, 2)])
     if spec.window:
         planes = planes[..., np.arange(max(spec.window, mel.shape[1])) % mel.shape[1]]
@@ -63,8 +79,8 @@ def image(samples: np.ndarray, spec: Image) -> np.ndarray:
     )
 
 
-def _store(recording: Recording, spec: Image, entry: Path) -> None:
-    cache.save(entry, image(waveform(recording), spec))
+def _store(recording: Recording, make: Callable[[np.ndarray], np.ndarray], entry: Path) -> None:
+    cache.save(entry, make(waveform(recording)))
 
 
 def _delta(mel: np.ndarray, order: int) -> np.ndarray:
@@ -75,7 +91,8 @@ def _delta(mel: np.ndarray, order: int) -> np.ndarray:
 
 
 @lru_cache
-def _mel_filters(bands: int, n_fft: int) -> np.ndarray:
+def mel_filters(bands: int, n_fft: int) -> np.ndarray:
+    """Return the weights [bands, frequencies] that turn the power of frames of ``n_fft`` into so many Mel ``bands``."""
     from librosa.filters import mel
 
     # In float32, librosa rounds twice, and the last digits would differ from those that stored models were trained on.

@@ -1,7 +1,7 @@
 """The features of a set of recordings: read from the cache, and kept in memory from one model to the next."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from experiments.corpus.recording import Recording
 from experiments.corpus.splits import target
 from experiments.features import speech_features, text_features
 from experiments.features.batches import Dataset
-from experiments.features.images import images
+from experiments.features.images import images, spectrograms
 from experiments.features.markers.language import language_markers
 from experiments.features.markers.speech import speech_markers
 from experiments.features.speech_features import SpeechCache
@@ -22,6 +22,8 @@ from search_spaces.architecture import Architecture
 from search_spaces.branches.columns import Value
 from search_spaces.branches.image import Image
 from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.taught import TaughtBranch
+from search_spaces.branches.taught.student import levelled
 from search_spaces.branches.text import TextBranch
 from search_spaces.encoders.text import Tokens, tokenize
 
@@ -35,16 +37,29 @@ def _encoder(branch: SslBranch) -> Hashable:
 
 
 class Features:
-    """The ``FeatureStore`` that branches compute their inputs from, for ``recordings`` on ``device``."""
+    """The ``FeatureStore`` that branches compute their inputs from, for ``recordings`` on ``device``.
 
-    def __init__(self, recordings: Sequence[Recording], device: torch.device) -> None:
+    The ``unlabelled`` recordings, by the path that a branch names, serve only to teach cells.
+    """
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        device: torch.device,
+        unlabelled: Mapping[str, Sequence[Recording]] | None = None,
+    ) -> None:
         self.recordings = recordings
+        self._unlabelled = {path: Features(more, device) for path, more in (unlabelled or {}).items()}
         self._expected: dict[Hashable, set[int]] = defaultdict(set)
         self._start(device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker reads the cache for itself.
-        return Features, (self.recordings, torch.device("cpu")), {"_expected": self._expected}
+        return (
+            Features,
+            (self.recordings, torch.device("cpu")),
+            {"_expected": self._expected, "_unlabelled": self._unlabelled},
+        )
 
     def to(self, device: torch.device) -> "Features":
         """Return this store, which from now on puts its features on ``device``."""
@@ -68,6 +83,11 @@ class Features:
         branches, sequences = reversed(architecture.branches.items()), architecture.reads_sequences
         sources = {name: branch.featurise(self, sequences) for name, branch in branches}
         return Dataset(self.recordings, dict(reversed(sources.items())), targets.to(self.device))
+
+    def heard(self, branch: TaughtBranch, rows: np.ndarray) -> list[tuple["Features", int]]:
+        """Return the store and the row of each recording that ``branch`` is taught on: ``rows``, and its unlabelled."""
+        more = [self._unlabelled[branch.unlabelled].to(self.device)] if branch.unlabelled else []
+        return [(self, row) for row in rows] + [(one, row) for one in more for row in range(len(one.recordings))]
 
     @property
     def texts(self) -> list[str]:
@@ -96,6 +116,16 @@ class Features:
         """Return each recording's log-Mel image, as ``image`` describes it."""
         return images(self.recordings, image)
 
+    def spectrograms(self) -> list[Tensor]:
+        """Return each recording's log-Mel spectrogram [frames, bands], as taught cells hear it."""
+
+        def read() -> list[Tensor]:
+            return [
+                levelled(torch.from_numpy(one.T)).contiguous().to(self.device) for one in spectrograms(self.recordings)
+            ]
+
+        return self.keep("spectrograms", read)
+
     def speech_chunks(self, row: int, branch: SslBranch) -> list[Tensor]:
         """Return the samples of the recording in ``row``, in the chunks that ``branch`` encodes."""
         return [chunk.to(self.device) for chunk in speech_features.chunks_of(self.recordings[row], branch)]
@@ -115,6 +145,10 @@ class Features:
         self.keep((key, "filled", frozenset(states)), lambda: speech.fill(states, self._expected[key]))
         return speech
 
+    def speech_cache(self, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> SpeechCache:
+        """Return the cache of the encoder of ``branch``, filled with the frames of the states in ``groups``."""
+        return self._speech(branch, {state for group in groups for state in group})
+
     def speech_statistics(self, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> Tensor:
         """Return the mean, deviation and maximum [rows, groups, 3, width] of the sums of ``branch``'s ``groups``."""
         cached = self._speech(branch).groups
@@ -132,7 +166,7 @@ class Features:
 
     def speech_frames(self, branch: SslBranch, groups: Sequence[tuple[int, ...]]) -> Callable[[int], list[Tensor]]:
         """Return a function from a row to its chunks [groups, frames, width], summing ``branch``'s ``groups``."""
-        speech = self._speech(branch, {state for group in groups for state in group})
+        speech = self.speech_cache(branch, groups)
         key = _encoder(branch), tuple(groups)
 
         def read(row: int) -> list[Tensor]:

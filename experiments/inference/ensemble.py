@@ -42,7 +42,7 @@ def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
     """
     shared, rows, features = folder.recipe.shared, np.arange(len(recordings)), Features(recordings, runtime.device)
     for settings in folder.recipe.members:
-        features.expect(settings.architecture)
+        features.expect(settings.architecture.as_trained())
     by_member = [
         [learner.predict(rows) for learner in fitted(folder, number, features, runtime)]
         for number in range(len(folder.weights))

@@ -3,6 +3,8 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -34,10 +36,14 @@ TASKS = {
     "three-class": "the probabilities of HC, MCI and dementia",
     "mmse": "the score, as the corpus gave it (MMSE)",
 }
+ONNX_NOTE = f"""
+`{paths.ONNX}` is the same model for onnxruntime. Its input `waveform` is [1, samples] of mono audio at 16 kHz, from -1
+to 1, with any interviewer already cut out. Its `output` is [1, classes] of probabilities, or [1, 1] for a score.
+"""
 
 
-def export(model: ModelFolder, out: Path) -> None:
-    """Write the retrained ``model`` into the new folder ``out``, with the user's usual permissions."""
+def export(model: ModelFolder, out: Path, onnx: Callable[[ModelFolder], bytes] | None = None) -> None:
+    """Write the retrained ``model`` into the new folder ``out``, with the file that ``onnx`` makes of it, if given."""
     if (model.path / CARD).exists():
         raise InputError(f"{model.path} is an exported model already")
     if out.exists() and (out.is_file() or any(out.iterdir())):
@@ -46,6 +52,10 @@ def export(model: ModelFolder, out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
         _write(model, whole := Path(scratch, "model"))
+        if onnx:
+            (whole / paths.ONNX).write_bytes(onnx(model))
+            with (whole / "README.md").open("a") as readme:
+                readme.write(ONNX_NOTE)
         _seal(whole)
         whole.replace(out)
 
@@ -66,6 +76,9 @@ def _write(model: ModelFolder, folder: Path) -> None:
     for label, copy in inside.items():
         revisions[label] = revision(model.recipe.encoders[label].branch.role(), str(folder / copy))
     recipe = recipe_of(model.genotype).with_models(inside)
+    shareable = ({name: one.as_exported() for name, one in member.branches.items()} for member in recipe.members)
+    members = (one.model_copy(update={"branches": own}) for one, own in zip(recipe.members, shareable, strict=True))
+    recipe = replace(recipe, members=tuple(members))
     provenance = Provenance(
         data=None if model.card.synthetic else WITHHELD,
         data_options={key: value for key, value in origin.data_options.items() if key == "audio"},

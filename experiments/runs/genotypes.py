@@ -12,7 +12,7 @@ from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype, read_genotype
 
 HANDOVER = Path(paths.GENOTYPE)  # in the current folder
-_HISTORY = paths.TRIALS_TABLE, paths.LEADERBOARD, paths.FAMILIES, paths.EFFECTS
+_HISTORY = paths.TRIALS_TABLE, paths.LEADERBOARD, paths.FAMILIES, paths.EFFECTS, paths.STUDENTS
 
 
 def hand_over(search: Path) -> Path:

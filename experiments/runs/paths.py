@@ -21,6 +21,7 @@ TRIALS_TABLE = "trials.csv"
 LEADERBOARD = "leaderboard.csv"  # these three are written by the auto space
 FAMILIES = "families.csv"
 EFFECTS = "markers.csv"
+STUDENTS = "students.csv"  # every pair of cells that a search taught
 PREDICTIONS = "predictions.csv"
 METRICS = "metrics.json"
 COMPARISON = "comparison.json"
@@ -41,6 +42,8 @@ OUTPUTS = "outputs.json"
 TRIALS = "trials"
 CHECKPOINTS = "checkpoints"  # in a trial's folder
 CANDIDATES = "candidates"  # the out-of-fold outputs of the auto space's candidates
+LABELS = "labels"  # the study that follows that of taught cells, and chooses the rest of the model
+TAUGHT = "taught"  # the study of the auto space's taught cells
 PARTS = "parts"
 WEIGHTS = "weights"
 MEMBERS = "members"  # the parts and weights of each member, where there are several
@@ -50,25 +53,26 @@ SYSTEMS = "systems"
 SEARCH = "search"  # a retraining's copy of its search's history
 SLURM = "slurm"  # the logs of jobs, which may outlive the command that submitted them
 
-CARD = "model.json"  # these two are in an exported model
+CARD = "model.json"  # these three are in an exported model
+ONNX = "model.onnx"
 ENCODERS = "encoders"  # copies of the encoders that were local folders
 
 SUBFOLDERS = {
-    "search": (TRIALS, CANDIDATES),
+    "search": (TRIALS, CANDIDATES, LABELS, TAUGHT),
     "retrain": (PARTS, WEIGHTS, MEMBERS, BASELINES, SEARCH),
     "evaluate": (FOLDS, BASELINES),
     "reproduce": (SYSTEMS,),
 }
 _SEARCH_FIGURES = (
     r"architecture|(member\d+_)?(normal|reduce)_cell|study|importance|cells|alphas|choices|curves"
-    "|leaderboard|layers|families|markers"
+    "|leaderboard|layers|families|markers|students"
 )
 _TEST_FIGURES = "roc|calibration|confusion"
 _TABLE = r"\.(md|csv|tex)"
 _FIGURE = r"\.(png|svg)"
 _FILES = {  # for each kind of run, the names of its files and a pattern for its tables and figures
     "search": (
-        (GENOTYPE, JOURNAL, TRIALS_TABLE, LEADERBOARD, FAMILIES, EFFECTS),
+        (GENOTYPE, JOURNAL, TRIALS_TABLE, LEADERBOARD, FAMILIES, EFFECTS, STUDENTS),
         f"({_SEARCH_FIGURES}|derived){_FIGURE}",
     ),
     "retrain": (

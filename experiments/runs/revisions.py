@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from experiments.config.recipe import Recipe
+from search_spaces.branches.taught import TaughtBranch
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
 
@@ -18,6 +19,16 @@ def revision(modality: str, model: str) -> str:
 def revisions(recipe: Recipe) -> dict[str, str]:
     """Return the revision of each encoder of ``recipe``, under the keys that a run's record uses."""
     return {f"{label} model": revision(one.branch.role(), one.model) for label, one in recipe.encoders.items()}
+
+
+def teachers(recipe: Recipe) -> dict[str, str]:
+    """Return the revision of each teacher of ``recipe``, which a retraining needs and a prediction does not."""
+    branches = (member.architecture.branches.get("taught") for member in recipe.members)
+    return {
+        recipe.label(number, "teacher"): revision(branch.role(), branch.teacher)
+        for number, branch in enumerate(branches)
+        if isinstance(branch, TaughtBranch)
+    }
 
 
 def is_revision(modality: str, folder: str, wanted: str | None) -> bool:

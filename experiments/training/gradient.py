@@ -68,9 +68,7 @@ class GradientLearner(Learner):
     def restore(self, state: Tensors) -> None:
         """Load ``state`` into the network, which is built on the first call."""
         if not hasattr(self, "model"):
-            architecture = self.member.architecture
-            for branch in architecture.branches.values():
-                architecture = architecture.with_branch(branch.as_trained())
+            architecture = self.member.architecture.as_trained()
             self.model = build_model(architecture).to(self.runtime.device).eval().requires_grad_(False)
         self.model.load_state_dict(state)
 

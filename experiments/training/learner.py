@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
@@ -12,7 +12,6 @@ from torch import Tensor
 from experiments.features.store import Features
 from experiments.training.checkpoint import Tensors
 from experiments.training.runtime import Runtime
-from search_spaces.branches.modules import BranchModule
 from search_spaces.branches.sources import Input
 from search_spaces.genotype import Member
 
@@ -32,12 +31,12 @@ class Response(NamedTuple):
     Attributes:
         outputs: A differentiable function from the branch's input to the logits, or to the score, [batch, outputs].
         typical: The training rows' mean input, where the input is a vector.
-        module: The branch's module, if the model is a network.
+        module: What the branch's explanation looks into, such as its module if the model is a network.
     """
 
     outputs: Callable[[Input], Tensor]
     typical: Tensor
-    module: BranchModule[Any] | None = None
+    module: Any = None
 
 
 class Learner(ABC):
@@ -47,7 +46,7 @@ class Learner(ABC):
         validates: Whether fitting needs validation rows. If it does not, a retraining gives it those to train on too.
     """
 
-    validates: ClassVar[bool]
+    validates: bool
 
     def __init__(self, member: Member, features: Features, runtime: Runtime) -> None:
         self.member, self.runtime = member, runtime
@@ -99,6 +98,10 @@ class Learner(ABC):
 
     def seconds(self, train: np.ndarray) -> float:
         """Estimate how long a fit to the rows ``train`` takes, if it does not stop early."""
+        return 0.0
+
+    def shared_seconds(self, rows: np.ndarray) -> float:
+        """Estimate how long the work on ``rows`` takes that all the folds of one seed share."""
         return 0.0
 
     def layer_weights(self, rows: np.ndarray) -> list[list[float]]:

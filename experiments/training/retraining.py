@@ -68,7 +68,7 @@ class Refit:
         return {
             (path := self._path(number, part)): partial(_fit, member, self.features, part, path, self.keep_weights)
             for number, member in enumerate(settings.member for settings in self.recipe.members)
-            for part in self.parts
+            for part in sorted(self.parts, key=lambda part: part.fold)  # so that workers teach different seeds at once
         }
 
     def seconds(self, runtime: Runtime) -> float:
@@ -76,7 +76,11 @@ class Refit:
         total = 0.0
         for number, settings in enumerate(self.recipe.members):
             if waiting := [part for part in self.parts if not self._path(number, part).exists()]:
-                total += learner_of(settings.member, self.features, runtime).seconds(waiting[0].train) * len(waiting)
+                learner, first = learner_of(settings.member, self.features, runtime), waiting[0]
+                total += learner.seconds(first.train) * len(waiting)
+                total += learner.shared_seconds(np.union1d(first.train, first.valid)) * len(
+                    {one.seed for one in waiting}
+                )
         return total
 
     def run(self, runtime: Runtime, title: str) -> Retrained:

@@ -22,7 +22,7 @@ from search_spaces.architecture import Architecture
 from search_spaces.darts.convolutions import Convolutions
 from search_spaces.errors import InputError
 from search_spaces.learners import Gradient
-from search_spaces.model import Model, build_model
+from search_spaces.model import Model
 
 CLIP = 5.0  # of the gradient's norm, as in DARTS
 CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints
@@ -130,6 +130,8 @@ class Trainer:
         runtime: Where it runs.
     """
 
+    build: type[Model] = Model
+
     def __init__(
         self,
         architecture: Architecture,
@@ -140,7 +142,7 @@ class Trainer:
         runtime: Runtime,
     ) -> None:
         reseed(*seed)
-        self.model = model = build_model(architecture).to(runtime.device).train()
+        self.model = model = self.build(architecture).to(runtime.device).train()
         self.training, self.data, self.train, self.seed, self.runtime = training, data, train, seed, runtime
         data.calibrate(model, train)
         for module in model.modules():
@@ -210,14 +212,19 @@ class Trainer:
                     with self.runtime.autocast():
                         module(self.data.sources[name].take(rows, plain))
 
+    def _batches(self, epoch: int) -> Iterator[tuple[np.ndarray, float]]:
+        """Yield the rows of each step of ``epoch``, with what the learning rates are multiplied by."""
+        for rows in shuffled_batches(self.train, self.training.batch_size):
+            yield rows, rate_factor(self.training, epoch)
+
     def _epoch(self, epoch: int, valid: np.ndarray, hook: StepHook | None) -> Epoch:
         reseed(*self.seed, epoch + 1)  # so that a resumed run needs no generator's state
-        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            group["lr"] = rate * rate_factor(self.training, epoch)
         if hook:
             hook.before_epoch()
         steps = []
-        for rows in shuffled_batches(self.train, self.training.batch_size):
+        for rows, factor in self._batches(epoch):
+            for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+                group["lr"] = rate * factor
             batch = self.data.batch(rows, self.training)
             if hook:
                 hook.before_step(batch)
@@ -280,7 +287,7 @@ class Trainer:
 
     def epoch_seconds(self, hook: StepHook | None = None) -> float:
         """Estimate the time of an epoch with ``hook`` by timing a few steps, which change the model's weights."""
-        rows = shuffled_batches(self.train, self.training.batch_size)
+        rows = [some for some, _ in self._batches(0)]
         tuned = len(self.rates) > 1  # such a step is long enough to need no warming up
         for _ in range(1 if tuned else 3):
             start, batch = time.perf_counter(), self.data.batch(rows[0], self.training)

@@ -101,7 +101,9 @@ def retrain(
     ] = None,
 ) -> None:
     """Train a genotype from fresh weights, and score it on the test speakers."""
-    changes, compute = settings.changes({"training.seeds": seeds, "training.epochs": epochs}), where.compute()
+    from experiments.config.changes import EPOCHS
+
+    changes, compute = settings.changes({"training.seeds": seeds, EPOCHS: epochs}), where.compute()
     from experiments.evaluation.baselines import TAKE_MODELS, chosen_baselines
     from search_spaces.genotype import read_genotype
     from search_spaces.spec import unknown
@@ -309,13 +311,14 @@ def explain(
 def export(
     run: Annotated[Path, Argument(help="The folder of a retraining.")],
     out: Annotated[Path, Option(help="The new folder.")] = Path("model"),
+    onnx: Annotated[bool, Option("--onnx", help="Also write a speech-only model of cells as model.onnx.")] = False,
     speech_model: Moved = None,
     text_model: Moved = None,
 ) -> None:
     """Write a model folder without ids, text or local paths, which predict accepts on another machine."""
     from nas.api import load_model
 
-    print(load_model(run, speech_model=speech_model, text_model=text_model).export(out))
+    print(load_model(run, speech_model=speech_model, text_model=text_model).export(out, onnx=onnx))
 
 
 @app.command()

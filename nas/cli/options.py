@@ -64,6 +64,11 @@ SpeechModels = Annotated[
     Option(help="A speech encoder (HuBERT, wav2vec 2.0, WavLM or Whisper): a name or a folder. auto takes several."),
 ]
 TextModels = Annotated[list[str] | None, Option(help="A BERT-like model: a name or a folder. auto takes several.")]
+Teacher = Annotated[
+    str | None,
+    Option(metavar="ID|none", help="A speech encoder that teaches the cells, such as openai/whisper-base, or none."),
+]
+Unlabelled = Annotated[Path | None, Option(help="A manifest or a folder of more recordings to teach the cells on.")]
 Minutes = Annotated[float | None, Option(min=0, help="How long auto may train networks. Without it, it trains none.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Extras = Annotated[list[GpuExtra] | None, Option(help="A CUDA speed-up that is off by default. May be repeated.")]
@@ -149,6 +154,7 @@ class SpaceOptions(SettingOptions):
 
     speech_model: SpeechModels = None  # type: ignore[assignment]
     text_model: TextModels = None  # type: ignore[assignment]
+    teacher: Teacher = None
     space: Space = None
     data: Data = None
     modalities: Modalities = None
@@ -160,9 +166,10 @@ class SpaceOptions(SettingOptions):
         return self._plan({}, None)
 
     def _plan(self, options: Mapping[str, Any], epochs: int | None, minutes: float | None = None) -> "Plan":
+        from experiments.config.changes import TEACHER
         from nas.study.planning import make_plan
 
-        changes = self.changes({"modalities": self.modalities, **options})
+        changes = self.changes({"modalities": self.modalities, TEACHER: self.teacher, **options})
         return make_plan(self.space, self.preset, self.data is None, changes, self.config, epochs, minutes, self.data)
 
 
@@ -179,12 +186,21 @@ class SearchOptions(SpaceOptions):
     one_shot: OneShot = None
     sampler: Sampler = None
     column: Column = None
+    unlabelled: Unlabelled = None
 
     def plan(self) -> "Plan":
         """Return the plan that these options describe."""
+        from experiments.config.changes import UNLABELLED
+
         search = {f"search.{name}": getattr(self, name) for name in ("trials", "strategy", "one_shot", "sampler")}
         return self._plan(
-            {"seed": self.seed, "task": self.task, "columns.names": self.column or None, **search},
+            {
+                "seed": self.seed,
+                "task": self.task,
+                "columns.names": self.column or None,
+                UNLABELLED: self.unlabelled,
+                **search,
+            },
             self.epochs,
             self.minutes,
         )

@@ -67,12 +67,14 @@ class Pool:
         text_models: The text encoders.
         trains: Whether trials of the `fusion` space add trained networks.
         minutes: How long those trials may take, or None if only their number limits them.
+        taught: The taught cells that are a family, if there are any.
     """
 
     speech_models: tuple[str, ...]
     text_models: tuple[str, ...]
     trains: bool = False
     minutes: float | None = None
+    taught: Branch | None = None
 
     def families(self, settings: Settings, given: Collection[str]) -> dict[str, Branch]:
         """Return the branch of each family by its name, under the ``settings`` of which the user set ``given``."""
@@ -90,6 +92,7 @@ class Pool:
             **{branch.name: branch for branch in added if branch.fixed},
             "markers": settings.branch("markers"),
             **{names[model]: varied("ssl", model=model, tuned_layers=0) for model in self.speech_models},
+            **({self.taught.name: self.taught} if self.taught else {}),
         }
         heard = {"columns", *(("speech", "text") if settings.modalities == "both" else (settings.modalities,))}
         off = {name for name in BRANCHES if switch_of(name) in given and name not in settings.switches}

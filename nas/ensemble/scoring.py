@@ -12,13 +12,21 @@ from experiments.files import write_json
 from experiments.runs import paths
 from experiments.training.closed_form import RidgeLearner
 from experiments.training.jobs import Advance, complete
+from experiments.training.learners import learner_of
 from experiments.training.runtime import Runtime
+from experiments.training.teaching.learner import TaughtLearner
 from nas.ensemble.pool import Candidate
 from search_spaces.spec import load_json
 
 
 def left_out(
-    candidates: Sequence[Candidate], features: Features, rows: np.ndarray, folder: Path, runtime: Runtime, title: str
+    candidates: Sequence[Candidate],
+    features: Features,
+    rows: np.ndarray,
+    seed: int,
+    folder: Path,
+    runtime: Runtime,
+    title: str,
 ) -> np.ndarray:
     """Return the leave-speaker-out logits, or scores, [candidates, rows, outputs] of ridge candidates.
 
@@ -26,13 +34,14 @@ def left_out(
         candidates: The candidates, in the order of their families.
         features: The recordings.
         rows: The rows that the search may see.
+        seed: The seed of any taught cells.
         folder: The search's folder, which keeps the outputs of each finished batch.
         runtime: The device and the workers. An encoder has a batch for each pooling, so workers share its encoding.
         title: The title of the progress bar.
     """
     batches = [list(batch) for _, batch in groupby(candidates, lambda one: (one.family, one.pooling))]
     jobs = {
-        (path := paths.candidates_path(folder, number)): partial(_score, batch, features, rows, path)
+        (path := paths.candidates_path(folder, number)): partial(_score, batch, features, rows, seed, path)
         for number, batch in enumerate(batches)
     }
     complete(jobs, runtime, title)
@@ -40,11 +49,20 @@ def left_out(
 
 
 def _score(
-    batch: list[Candidate], features: Features, rows: np.ndarray, path: Path, runtime: Runtime, advance: Advance
+    batch: list[Candidate],
+    features: Features,
+    rows: np.ndarray,
+    seed: int,
+    path: Path,
+    runtime: Runtime,
+    advance: Advance,
 ) -> None:
     outputs = []
     for candidate in batch:
-        outputs.append(RidgeLearner(candidate.member, features, runtime).solve(rows).round(6).tolist())
+        learner = learner_of(candidate.member, features, runtime)
+        ridge = learner.teach(rows, seed) if isinstance(learner, TaughtLearner) else learner
+        assert isinstance(ridge, RidgeLearner)
+        outputs.append(ridge.solve(rows).round(6).tolist())
         advance(1 / len(batch))
     write_json(path, {"outputs": outputs})
 

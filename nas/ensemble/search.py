@@ -53,7 +53,7 @@ def ensemble(
         Outcomes.of(features.recordings, rows, settings.task),
         plan.pool.candidates(settings, plan.given),
     )
-    outputs = [*scoring.left_out(candidates, features, rows, folder, runtime, title)]
+    outputs = [*scoring.left_out(candidates, features, rows, settings.seed, folder, runtime, title)]
     for number, found in sorted(trials.items()):
         candidates.append(Candidate(TRAINED, found.member, trial=number))
         outputs.append(scoring.of_trial(folder, number, outcomes.scored))

@@ -50,6 +50,14 @@ def agreement(key: str, results: Sequence[Any], options: int) -> dict[str, float
 def sentences(found: Mapping[str, Any]) -> list[str]:
     """Return the diagnostics in ``found``, a genotype's ``provenance.search``, as sentences for the user."""
     lines, uniform = [], 1 / found.get("operations", len(OPERATIONS))
+    if student := found.get("student"):
+        lines.append(
+            f"The student has {student['parameters']:,} parameters, and takes {student['multiply_adds']:.1f} million "
+            f"multiply-adds for a second of speech. After a short teaching it missed {student['loss']:.1%} of the "
+            "teacher's variance on other speakers, which is the trial's loss."
+        )
+    if "label_loss" in found:
+        lines.append(f"The rest of the model was chosen by its cross-validated loss, {found['label_loss']:.4f}.")
     if "top_weight" in found and "alpha_rate" in found:
         lines.append(
             f"Alphas: an edge's top operation had a mean weight of {found['top_weight']:.3f} in the best epoch, "
@@ -63,6 +71,8 @@ def sentences(found: Mapping[str, Any]) -> list[str]:
         parts = []
         if "entropy" in figures:
             parts.append(f"entropy {figures['entropy']:.2f} (uniform is 1), top-two margin {figures['margin']:.3f}")
+        if figures.get("undecided"):
+            parts.append("no option led clearly, so it kept its starting value")
         if counts := figures.get("skips"):
             parts.append(f"skip connections: {counts['normal']} normal and {counts['reduce']} reduction, of 8 each")
         if "agreement" in figures:

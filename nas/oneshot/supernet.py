@@ -23,6 +23,8 @@ from search_spaces.branches.choosing import sections
 from search_spaces.darts.derivation import derive
 from search_spaces.darts.topology import EDGES, OPERATIONS
 
+CLEAR_LEAD = 1.1  # the ratio of the top two weights below which their order is mostly noise
+
 
 @dataclass(frozen=True)
 class Supernet:
@@ -63,6 +65,10 @@ class Supernet:
         """Return the rows that train the weights, and the rows that train the alphas."""
         return hold_out(self.features.recordings, self.train, self.settings.task, 0.5, self.seed)
 
+    def scored(self) -> np.ndarray:
+        """Return the rows of the trainer's data on which the supernet is scored."""
+        return self.valid
+
     def strategy(self, runtime: Runtime) -> FirstOrder:
         """Return the strategy, with a fresh supernet in ``runtime`` for it to train."""
         search, architecture, (train, alpha_rows) = self.settings.search, self.architecture, self.halves()
@@ -91,7 +97,7 @@ class Supernet:
         if whose == "nni":
             return run_nni(self, runtime, checkpoint, on_epoch)
         strategy = self.strategy(runtime)
-        fit = strategy.trainer.fit(self.valid, strategy, on_epoch, checkpoint)
+        fit = strategy.trainer.fit(self.scored(), strategy, on_epoch, checkpoint)
         traces = {choice.key: np.stack(t) for choice, t in zip(strategy.choices, strategy.traces, strict=True)}
         return Trained(selected(strategy), traces, fit.history, fit.best["epoch"])
 
@@ -100,9 +106,19 @@ class Supernet:
         return {
             key: (trained.cells or derive(weights, self.settings.search.most_skips)).model_dump(mode="json")
             if key == CELLS
+            else self.settings.flat()[key]
+            if self._undecided(key, trained)
             else self.options[key][int(weights.argmax())]
             for key, weights in trained.weights.items()
         }
+
+    def _undecided(self, key: str, trained: Trained) -> bool:
+        """Return whether the alphas of the choice ``key`` favour no option, so that the trial keeps its own value."""
+        search = self.settings.search
+        if key == CELLS or not search.supports.learns or search.selection != "magnitude":
+            return False
+        second, top = np.sort(trained.weights[key])[-2:]
+        return bool(top < CLEAR_LEAD * second)
 
     def summary(self, trained: Trained) -> dict[str, Any]:
         """Return what a genotype's provenance says of the supernet ``trained``."""
@@ -112,6 +128,7 @@ class Supernet:
             diagnostics[key] |= decisiveness(trace[best], key == CELLS)
             if key != CELLS:
                 diagnostics[key]["weights"] = dict(zip(map(str, self.options[key]), trace[best].tolist(), strict=True))
+                diagnostics[key] |= {"undecided": True} if self._undecided(key, trained) else {}
         found: dict[str, Any] = {"diagnostics": diagnostics}
         if CELLS in chosen:
             diagnostics[CELLS]["skips"] = skips(chosen[CELLS])

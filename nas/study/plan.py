@@ -11,6 +11,7 @@ from experiments.config.settings import Settings, catalogue, inactive
 from experiments.runs.revisions import revision
 from nas.ensemble.pool import Pool
 from search_spaces.branches.choosing import searches_cells, sections, switch_of
+from search_spaces.branches.taught import TaughtBranch
 from search_spaces.darts.topology import DARTS_OPERATIONS, OPERATIONS
 from search_spaces.dimensions import Dimension, Range, Space, extremes
 from search_spaces.encoders.pretrained import NO_MODEL
@@ -29,6 +30,7 @@ class Plan:
         dimensions: The values that other trials may take, by key, in the order in which they are drawn.
         given: The keys that the user set and, as ``space.KEY``, those that the user made dimensions.
         pool: The candidates, if the space is `auto`. The trials then add trained ones, if there are any.
+        member: The search for the taught cells that join that pool, if they are yet to be chosen.
     """
 
     space: str
@@ -37,6 +39,7 @@ class Plan:
     dimensions: Space
     given: frozenset[str] = frozenset()
     pool: Pool | None = None
+    member: "Plan | None" = None
 
     @cached_property
     def first(self) -> dict[str, Any]:
@@ -90,6 +93,25 @@ class Plan:
         """Whether any trial searches for cells."""
         return any(map(searches_cells, self.points))
 
+    @property
+    def teaching(self) -> "Plan | None":
+        """The search for taught cells that comes first, if there is one. It reads no labels."""
+        if self.pool or self.settings.kind != TaughtBranch.name or not self.searches_cells:
+            return self.member
+        dimensions = {key: d for key, d in self.dimensions.items() if key.startswith(("speech.", "search."))}
+        alone = {"modalities": "speech"} | {switch_of(name): "off" for name in self.settings.switches}
+        return replace(self, settings=self.settings.changed(alone), dimensions=dimensions)
+
+    def after_teaching(self, chosen: dict[str, Any]) -> "Plan":
+        """Return the search that is left once ``teaching`` has ``chosen`` the cells and their other settings."""
+        assert self.teaching is not None
+        if self.pool:
+            taught = self.teaching.settings.changed(chosen).branch(TaughtBranch.name)
+            return replace(self, pool=replace(self.pool, taught=taught), member=None)
+        settings = self.settings.changed(chosen | {"search.trials": self.settings.search.label_trials})
+        rest = {key: d for key, d in self.dimensions.items() if key not in self.teaching.dimensions}
+        return replace(self, settings=settings, dimensions=rest)
+
     @cached_property
     def relaxed(self) -> tuple[str, ...]:
         """The dimensions that a supernet chooses, in place of the sampler."""
@@ -111,7 +133,8 @@ class Plan:
         """Return the pretrained encoders that some trial may read, each with its role."""
         if self.pool:
             families = self.pool.families(self.settings, self.given).values()
-            return {branch.encoder: branch.role() for branch in families if branch.encoder}
+            teacher = self.member.models() if self.member else {}
+            return teacher | {branch.encoder: branch.role() for branch in families if branch.encoder}
         branches = sections(self.settings.kind)
         keys = [key for key in self.first if self.rules(key).names_model and not self.inactive(key)]
         roles = {key: branches[key.partition(".")[0]].role() for key in keys}
@@ -119,7 +142,8 @@ class Plan:
 
     def encoders(self) -> dict[str, str]:
         """Return the first of those encoders for each modality, which the baselines read too."""
-        return {modality: model for model, modality in reversed(self.models().items())}
+        found = {role: model for model, role in reversed(self.models().items())}
+        return ({"speech": found.pop("teacher")} if "teacher" in found else {}) | found
 
     def recipe(self) -> Recipe:
         """Return the model that the baselines are made for: the first trial's, or a member of each family."""
@@ -140,6 +164,7 @@ class Plan:
         read = [*self.dimensions, *(switch_of(branch.name) for branch in families.values())]
         written = self.settings.record(read) | ({"added operations": added} if added else {})
         written |= {"families": list(families), "minutes": self.pool.minutes} if self.pool else {}
+        written |= {"taught cells": self.member.record()} if self.member else {}
         return {"preset": self.preset, **written, "space": list(self.dimensions), **space}
 
     def unread(self) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from experiments.config.changes import SPEECH_MODEL, whole_path
+from experiments.config.changes import SPEECH_MODEL, TEACHER, UNLABELLED, whole_path
 from experiments.config.presets import Preset, default_preset, preset_named
 from experiments.config.search import STRATEGIES
 from experiments.config.settings import Settings, catalogue, inactive
@@ -62,7 +62,8 @@ def make_plan(
             demo. Settings that only darts_speech has choose that space.
         preset: The starting point. Without it, the space's usual one is used.
         demo: Whether the corpus is the synthetic demo, whose presets are smaller.
-        changes: Settings that are fixed, and so leave the space. The two encoders' may be lists.
+        changes: Settings that are fixed, and so leave the space. The two encoders' may be lists. The teacher and
+            the unlabelled recordings may be given under the names of their options.
         config: A file of more such settings, and of dimensions.
         epochs: The most epochs for any model that the search trains.
         minutes: How long the auto space may train networks.
@@ -70,18 +71,42 @@ def make_plan(
     """
     models = {key: _several(changes[key]) for key in (SPEECH_MODEL, "text.model") if key in changes}
     changes = {**changes, **{key: named[0] for key, named in models.items()}}
+    teaching = _teaching(changes.pop(TEACHER, None), changes.pop(UNLABELLED, None))
+    if teaching is not None and space is None and preset is None:
+        space = "darts_speech"
     several = any(len(named) > 1 for named in models.values())
     if space is None and preset is None and (not demo or several or minutes is not None):
         suits = several or minutes is not None or _fits("auto", changes, config) or not _fits(None, changes, config)
         space = "auto" if suits else None
-    request = _merged(space, preset, demo, changes, config)
-    if request.preset.space == "auto":
-        return _auto(request, models, epochs, minutes, corpus)
+    if (space or preset_named(preset or "darts-demo").space) == "auto":
+        request = _merged(space, preset, demo, changes, config)
+        return _auto(request, models, epochs, minutes, corpus, teaching or {})
+    if teaching:
+        preset = _taught_preset(space, preset, demo)
+    elif teaching is not None and (space == "fusion" or (preset and preset_named(preset).settings.kind != "cells")):
+        raise InputError("--teacher none goes only with a space or a preset whose cells can learn from the labels")
+    request = _merged(space, preset, demo, changes | (teaching or {}), config)
     if several or minutes is not None:
         raise InputError(f"only --space auto takes {'several encoders of one modality' if several else '--minutes'}")
-    plan = _resolved(request)
+    plan = _resolved(_with_ridge(request))
     _check(plan, request)
     return _trimmed(plan, epochs)
+
+
+def _teaching(teacher: Any, unlabelled: Any) -> dict[str, Any] | None:
+    """Return the settings of taught cells, which are empty for the teacher "none", or None if neither is given."""
+    if str(teacher).lower() == "none" and teacher is not None:
+        if unlabelled:
+            raise InputError("--unlabelled has no effect, because without a teacher the cells learn from labels alone")
+        return {}
+    return {f"taught.{name}": v for name, v in (("teacher", teacher), ("unlabelled", unlabelled)) if v} or None
+
+
+def _taught_preset(space: str | None, preset: str | None, demo: bool) -> str:
+    if space == "fusion" or (preset and preset_named(preset).settings.kind != "taught"):
+        where = f"the preset {preset}" if preset else "the fusion space"
+        raise InputError(f"--teacher and --unlabelled are for taught cells, and {where} has none")
+    return preset or default_preset(str(space), demo, taught=True)
 
 
 def _several(named: Any) -> tuple[str, ...]:
@@ -103,6 +128,7 @@ def _auto(
     epochs: int | None,
     minutes: float | None,
     corpus: Path | None,
+    teaching: dict[str, Any],
 ) -> Plan:
     """Return the plan of the auto space, which runs trials only if it is given their number or their time."""
     settings, fixed, trains = request.settings, request.fixed, bool(minutes) or "search.trials" in request.fixed
@@ -110,10 +136,10 @@ def _auto(
         raise InputError("the auto space has no cells or supernet. Use --space darts_speech, fusion or joint for them.")
     if unsettable := sorted((fixed | request.custom.keys()) & {"learner", "ridge.sharpness"}):
         raise InputError(f"{unsettable[0]} has no effect, because the auto space chooses it")
-    if not trains and (epochs is not None or request.custom):
+    if not trains and ((epochs is not None and not teaching) or request.custom):
         raise InputError(
-            f"{'--epochs' if epochs else f'the space of {request.source}'} has no effect, because the auto space "
-            "trains networks only with --minutes or --trials. To search for cells, add --space darts_speech."
+            f"{f'the space of {request.source}' if request.custom else '--epochs'} has no effect, because the auto "
+            "space trains networks only with --minutes or --trials. To search for cells, add --space darts_speech."
         )
     own = (settings.branch("ssl").model,) if "speech.model" in fixed else request.preset.speech_models
     speech, text = models.get(SPEECH_MODEL, own), models.get("text.model", (settings.branch("text").model,))
@@ -131,7 +157,14 @@ def _auto(
     plan = _plan(request._replace(fixed=fixed - encoders.keys()), declared, one_shot=False)
     plan = replace(plan, pool=Pool(speech, text, trains, minutes or None))
     _check(plan, request)
-    return _trimmed(plan, epochs)
+    if not teaching:
+        return _trimmed(plan, epochs)
+    if plan.settings.modalities not in ("both", "speech"):
+        raise InputError(f"--teacher has no effect, because modalities is {plan.settings.modalities}")
+    own_changes = {"seed": settings.seed, "task": settings.task, "modalities": "speech", "search.trials": 1, **teaching}
+    member = make_plan(None, "darts-taught", False, own_changes, epochs=epochs)
+    member = replace(member, settings=member.settings.model_copy(update={"data": settings.data}))
+    return replace(_trimmed(plan, epochs if trains else None), member=member)
 
 
 def _modalities_of(corpus: Path, settings: Settings) -> str:
@@ -196,6 +229,16 @@ def _typed(key: str, dimension: Dimension, settings: Settings, source: object, p
     return Range(low=typed[0], high=typed[-1], log=dimension.log)
 
 
+def _with_ridge(request: _Request) -> _Request:
+    """Return the request with the ridge learner, if taught cells are all that it reads and so nothing needs fusing."""
+    settings = request.settings
+    alone = settings.kind == "taught" and settings.modalities == "speech" and "learner" not in request.fixed
+    if not (alone and _may_be_ridge(request)):
+        return request
+    protocol = {} if request.fixed & {"training.protocol", "training.folds"} else {"training.protocol": "holdout"}
+    return request._replace(settings=settings.changed({"learner": "ridge", **protocol}))
+
+
 def _resolved(request: _Request) -> Plan:
     """Return the plan with all its dimensions, and with a supernet for them where one was asked for and can be had."""
     declared = _declared(request)
@@ -222,7 +265,9 @@ def _declared(request: _Request) -> Space:
         declared = {key: d for key, d in declared.items() if not key.startswith("ssl.") or settings.kind == "ssl"}
     if settings.kind == "ssl":
         declared.pop(switch_of("ssl"), None)
-    open_ones = {key: d for key, d in settings.addressed(declared).items() if key in flat and key not in request.fixed}
+    open_ones = {
+        key: d for key, d in settings.addressed(declared).items() if d and key in flat and key not in request.fixed
+    }
     return {key: including(dimension, flat[key]) for key, dimension in open_ones.items()}
 
 
@@ -277,6 +322,8 @@ def _nni(plan: Plan) -> str | None:
 
 
 def _check(plan: Plan, request: _Request) -> None:
+    if plan.settings.kind == "taught" and (_nni(plan) or request.settings.search.one_shot):
+        raise InputError(f"{_nni(plan) or '--one-shot'} learns from the labels, so it needs --teacher none")
     if nni := _nni(plan):
         require("nni", f"--strategy {nni}", "nni", "pytorch_lightning", "tianshou", "gym")
     if "search.one_shot" in request.fixed and request.settings.search.one_shot and not plan.relaxed:
@@ -308,6 +355,11 @@ def _trimmed(plan: Plan, epochs: int | None) -> Plan:
 
 def _limits(plan: Plan, epochs: int) -> dict[str, int]:
     limits = {} if plan.inactive("search.epochs") else {"search.epochs": epochs}
+    if plan.teaching and not plan.pool:
+        lengths = ("speech.teaching_epochs", "training.epochs")
+        limits |= {
+            key: min(epochs, plan.first[key]) for key in lengths if not (plan.inactive(key) or key in plan.given)
+        }
     if not plan.searches_cells:
         if reason := plan.inactive("training.epochs"):
             raise InputError(f"--epochs has no effect, because {reason}")

@@ -1,10 +1,15 @@
 """A whole search: from a plan and training recordings to the winner's genotype."""
 
 import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from optuna.trial import FrozenTrial, TrialState
 
 from experiments.config.recipe import Recipe, recipe_of
@@ -12,7 +17,7 @@ from experiments.config.settings import Settings, inactive
 from experiments.console import duration, progress, say
 from experiments.corpus.origin import origin_of
 from experiments.features.store import Features
-from experiments.files import write_json
+from experiments.files import write_json, write_text
 from experiments.runs import paths
 from experiments.runs.record import versions
 from experiments.runs.revisions import revisions
@@ -25,8 +30,21 @@ from nas.study.database import Database
 from nas.study.loop import Study
 from nas.study.objective import Objective
 from nas.study.plan import Plan
+from nas.study.sampling import announce
+from nas.study.teaching import TeachingObjective
 from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class _Found:
+    """A study's finished ``trials``, and the ``number``, ``loss``, ``chosen`` settings and ``summary`` of its best."""
+
+    trials: Sequence[FrozenTrial] = ()
+    number: int | None = None
+    loss: float = math.nan
+    chosen: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
 
 
 def brief(values: dict[str, Any]) -> str:
@@ -62,23 +80,36 @@ def search(
         database: The database that holds the study, or None for a journal in the folder.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    settings, trials = plan.settings, list[FrozenTrial]()
-    if plan.pool is None or plan.pool.trains:
-        objective = Objective(plan, features, rows, folder)
-        best, trials = _studied(objective, runtime, title, inner, database)
-    if plan.pool:
-        complete_ones = [trial for trial in trials if trial.state == TrialState.COMPLETE]
-        drawn = {trial.number: settings.changed(trial.user_attrs["settings"]) for trial in complete_ones}
-        genotype, loss, summary = ensemble(plan, drawn, features, rows, folder, runtime, title, inner)
-        number, flat = None, plan.first if trials else {}
+    rest, found, study = plan, _Found(), partial(_studied, runtime=runtime, inner=inner)
+    if teaching := plan.teaching:
+        announce(plan, features)
+        objective = TeachingObjective(teaching, features, rows, folder / paths.TAUGHT if plan.pool else folder)
+        found = study(objective, title=f"{title}: cells", database=None if plan.pool else database)
+        write_text(folder / paths.STUDENTS, _students(found.trials).to_csv(index=False))
+        rest = plan.after_teaching(found.chosen)
+    if rest.pool:
+        found = _Found()
+        if rest.pool.trains:
+            found = study(Objective(rest, features, rows, folder), title=title, database=database)
+        complete_ones = [trial for trial in found.trials if trial.state == TrialState.COMPLETE]
+        drawn = {trial.number: plan.settings.changed(trial.user_attrs["settings"]) for trial in complete_ones}
+        genotype, loss, summary = ensemble(rest, drawn, features, rows, folder, runtime, title, inner)
+        number, flat = None, plan.first if found.trials else {}
     else:
-        loss, number, chosen = best.values[0], best.number, best.user_attrs["settings"]
-        flat, (cells, summary) = settings.changed(chosen).flat(), _findings(best, folder)
-        settings = settings.changed(chosen).changed({CELLS: cells} if cells else {})
-        if not inner and summary.get("diagnostics"):
-            _add_agreement(summary["diagnostics"], objective, best, settings, runtime)
-        genotype, summary = Recipe((settings,)).genotype(Provenance()), {"chosen": chosen, **summary}
-    found = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not inactive(k, flat)}
+        if not teaching:
+            found = study(Objective(plan, features, rows, folder), title=title, database=database)
+        elif rest.dimensions:
+            labelled = study(
+                Objective(rest, features, rows, folder / paths.LABELS), title=f"{title}: labels", database=None
+            )
+            found = replace(
+                found, chosen=found.chosen | labelled.chosen, summary=found.summary | {"label_loss": labelled.loss}
+            )
+        loss, number, chosen = found.loss, found.number, {k: v for k, v in found.chosen.items() if k != CELLS}
+        flat, summary = plan.settings.changed(chosen).flat(), {"chosen": chosen, **found.summary}
+        genotype = Recipe((plan.settings.changed(found.chosen),)).genotype(Provenance())
+    settings, trials = plan.settings, found.trials
+    used = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not inactive(k, flat)}
     provenance = Provenance(
         **origin_of(data, settings.data, [features.recordings[row] for row in rows]),
         space=plan.space,
@@ -87,7 +118,7 @@ def search(
         trials=len(trials),
         trial=number,
         valid_loss=loss,
-        search={**found, "encoders": plan.encoders(), **summary},
+        search={**used, "encoders": plan.encoders(), **summary},
         versions=versions() | revisions(recipe_of(genotype)),
     )
     genotype = genotype.model_copy(update={"provenance": provenance})
@@ -95,10 +126,19 @@ def search(
     return genotype
 
 
-def _studied(
-    objective: Objective, runtime: Runtime, title: str, inner: bool, database: Database | None
-) -> tuple[FrozenTrial, list[FrozenTrial]]:
-    """Run or resume the study, and return its best trial and all its finished ones."""
+def _students(trials: Sequence[FrozenTrial]) -> pd.DataFrame:
+    """Return a row for each pair of cells that the ``trials`` taught."""
+    listed = (
+        (one, one.user_attrs.get("summary", {}).get("shortlist", ())) for one in sorted(trials, key=lambda t: t.number)
+    )
+    return pd.DataFrame(
+        [{"trial": one.number, **row, **one.user_attrs["settings"]} for one, rows in listed for row in rows]
+    )
+
+
+def _studied(objective: Objective, runtime: Runtime, title: str, inner: bool, database: Database | None) -> _Found:
+    """Run or resume the study, and return what it found."""
+    objective.folder.mkdir(parents=True, exist_ok=True)
     plan, shares, trials = objective.plan, [0.0], []
     seconds = plan.pool and plan.pool.minutes and plan.pool.minutes * 60 * (runtime.crew.size if runtime.crew else 1)
     if not (inner or seconds or runtime.remote or (objective.folder / paths.GENOTYPE).exists()):
@@ -118,7 +158,12 @@ def _studied(
                 outcome = trial.user_attrs.get("failure") or f"{trial.state.name.lower()}, loss {loss:.4f}"
                 say(f"Trial {trial.number}: {outcome} ({brief(trial.user_attrs.get('settings', {}))})")
 
-        return Study(objective, database, seconds or None).run(runtime, partly, on_trial), trials
+        best = Study(objective, database, seconds or None).run(runtime, partly, on_trial)
+    cells, summary = _findings(best, objective.folder)
+    chosen = best.user_attrs["settings"] | ({CELLS: cells} if cells else {})
+    if not inner and summary.get("diagnostics"):
+        _add_agreement(summary["diagnostics"], objective, best, plan.settings.changed(chosen), runtime)
+    return _Found(trials, best.number, best.values[0], chosen, summary)
 
 
 def _estimate(objective: Objective, runtime: Runtime) -> None:

@@ -29,7 +29,7 @@ def _genotype(cells: Cells, origin: Provenance, base: Path | None) -> Genotype:
     if around:
         _cells_of(around, base)
     recipe = recipe_of(around) if around else Recipe((PRESETS["darts-practical"].settings,))
-    recipe = recipe.changed({"cells.cells": cells.model_dump()})
+    recipe = recipe.changed({"speech.cells": cells.model_dump()})
     # The cells and the base's other settings were each chosen on recordings that must stay out of any test set.
     theirs = around.provenance if around else Provenance()
     kept = (theirs if theirs.searched or not origin.searched else origin).model_dump(include=set(CORPUS_FIELDS))

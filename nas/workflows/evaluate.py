@@ -8,6 +8,7 @@ from experiments.console import duration, say
 from experiments.corpus.columns.training import with_columns
 from experiments.corpus.sample import Sample, divide, fingerprint, read_corpus
 from experiments.corpus.splits import target
+from experiments.corpus.unlabelled import recorded, unlabelled_of
 from experiments.runs import paths
 from experiments.runs.folder import count_scoring, run_folder
 from experiments.runs.record import find_record
@@ -71,6 +72,7 @@ def run(
         say(sample.summary())
         say("Cross-validating inside the training speakers. --all-speakers adds the test speakers.")
     describe(plan)
+    unlabelled = unlabelled_of([(plan.member or plan).settings], sample.train + sample.test, sample.train + sample.test)
 
     import numpy as np
     import pandas as pd
@@ -84,6 +86,7 @@ def run(
     from experiments.training.protocols import Part
     from nas.reporting.plots import plot_run
     from nas.study.objective import Objective
+    from nas.study.teaching import TeachingObjective
     from nas.workflows.nested import nested
 
     _, rows, first = compute.runtime(), np.arange(len(recordings)), plan.settings.seed
@@ -94,16 +97,17 @@ def run(
     ]
     for part in outer:
         splits.check_learnable([recordings[row] for row in part.train], task, f"{sample.name}, outer fold {part.fold}")
-    record = plan.record() | plan.revisions() | compute.record
+    record = plan.record() | plan.revisions() | compute.record | recorded(unlabelled)
     record |= {"data": fingerprint(recordings, task), "folds": folds, "repeats": repeats}
     whole = Sample(recordings, (), sample.name, sample.synthetic)
     with (
         run_folder(out, "evaluate", whole, record, ["repeats"], given=plan.given, unread=plan.unread()) as folder,
         compute.started(folder) as runtime,
     ):
-        features = Features(recordings, runtime.device)
+        features = Features(recordings, runtime.device, unlabelled)
         if not (runtime.remote or plan.pool):
-            seconds = Objective(plan, features, outer[0].train, folder).seconds(plan.settings, runtime)
+            kind, first_plan = (TeachingObjective, plan.teaching) if plan.teaching else (Objective, plan)
+            seconds = kind(first_plan, features, outer[0].train, folder).seconds(first_plan.settings, runtime)
             say(
                 f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
                 "searches in one process, before pruning."

@@ -4,18 +4,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from experiments.config.changes import EPOCHS
 from experiments.config.recipe import Recipe, recipe_of
 from experiments.console import duration, say
 from experiments.corpus.columns.training import with_columns
 from experiments.corpus.origin import sample_after_search, without_ids
 from experiments.corpus.sample import fingerprint
+from experiments.corpus.unlabelled import recorded, unlabelled_of
 from experiments.evaluation.baselines import MODALITY, Baselines
 from experiments.files import write_bytes, write_json, write_text
 from experiments.papers.published import PAPERS
 from experiments.runs import inputs, paths
 from experiments.runs.folder import count_scoring, run_folder
 from experiments.runs.genotypes import search_history
-from experiments.runs.revisions import revisions
+from experiments.runs.revisions import revisions, teachers
 from nas.compute.resources import Compute
 from search_spaces.errors import InputError, ModelUnavailable
 from search_spaces.genotype import Genotype
@@ -53,11 +55,15 @@ def run(
         models: The pretrained model of a baseline, by the baseline's name.
         compute: Where the models are trained.
     """
+    if EPOCHS in (changes := dict(changes)):
+        changes |= recipe_of(genotype).within(changes.pop(EPOCHS))
     origin, recipe = genotype.provenance, recipe_of(genotype).changed(changes)
     modalities = [*recipe.modalities, *(MODALITY[name] for name in baselines if name in MODALITY)]
     settings, sample = sample_after_search(path, origin, data, recipe.shared, changes, modalities)
     sample, members = with_columns(sample, *recipe.members)
     recipe = replace(recipe, members=members).sharing(settings)
+    tested = sample.train * (settings.training.protocol == "kfold") + sample.test
+    unlabelled = unlabelled_of(recipe.members, sample.train + sample.test, tested)
 
     from experiments.evaluation.controls import controls
     from experiments.evaluation.summary import summarize
@@ -71,7 +77,7 @@ def run(
     recordings, rivals = sample.train + sample.test, Baselines(recipe, models, origin.search.get("encoders", {}))
     baselines = _baselines(rivals, baselines, all(r.text is not None for r in recordings))
     record = recipe.record() | {"data": [fingerprint(rows, task) for rows in (sample.train, sample.test)]}
-    record |= compute.record | revisions(recipe)
+    record |= compute.record | revisions(recipe) | teachers(recipe) | recorded(unlabelled)
     history, trained = search_history(path, genotype), recipe.genotype(without_ids(origin, data, settings.data, sample))
     with (
         run_folder(
@@ -83,13 +89,14 @@ def run(
         write_json(folder / paths.INPUTS, inputs.inputs_of(sample.train, sample.audio, settings.data).model_dump())
         for place, content in history.items():
             write_bytes(folder / place, content)
-        features = Features(recordings, runtime.device)
+        features = Features(recordings, runtime.device, unlabelled)
         work = Refit(recipe, features, parts, folder, keep_weights=True)
         if not runtime.remote and (seconds := work.seconds(runtime)):
-            epochs = max(member.training.epochs for member in recipe.members if member.learner == "gradient")
+            epochs = [member.training.epochs for member in recipe.members if member.learner == "gradient"]
+            length = f" of up to {max(epochs)} epochs" if epochs else ""
             say(
                 f"Plan: {trained.training.seeds} seeds by the {trained.training.protocol} protocol, {len(work.jobs())} "
-                f"models of up to {epochs} epochs. Estimate: {duration(seconds)}"
+                f"models{length}. Estimate: {duration(seconds)}"
                 f"{' in one process' * bool(runtime.crew)}."
             )
         result = work.run(runtime, "Retraining")

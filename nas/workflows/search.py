@@ -7,6 +7,7 @@ from experiments.config.presets import PRESETS
 from experiments.console import say
 from experiments.corpus.columns.training import with_columns
 from experiments.corpus.sample import fingerprint, load_sample
+from experiments.corpus.unlabelled import recorded, unlabelled_of
 from experiments.runs import genotypes, paths
 from experiments.runs.folder import find_run, run_folder
 from nas.compute.resources import Compute
@@ -40,9 +41,12 @@ def describe(plan: Plan) -> None:
     if not plan.searches_cells:
         epochs = f" of up to {settings.training.epochs} epochs" * (not plan.inactive("training.epochs"))
         stages.append(f"{search.folds} folds{epochs}")
+    elif plan.teaching:
+        stages.append(f"{search.rank_epochs} epochs for each of {search.shortlist} pairs of cells")
     elif not plan.inactive("search.rank_epochs"):
         stages.append(f"{search.rank_epochs} epochs of the {'derived' if stages else 'drawn'} network")
-    each = f"{' and '.join(stages)}, ranked on {'validation' if plan.searches_cells else 'cross-validated'} loss"
+    loss = "cross-validated" if not plan.searches_cells else "the teacher's" if plan.teaching else "validation"
+    each = f"{' and '.join(stages)}, ranked on {loss} loss"
     budget = f"For {plan.pool.minutes:g} minutes," if plan.pool and plan.pool.minutes else search.trials
     trials = f"{budget} trials ({search.sampler}), each of {each}."
     if plan.pool:
@@ -50,7 +54,11 @@ def describe(plan: Plan) -> None:
         trials = (
             f"Ridge regression, scored by leaving each speaker out, on: {families}.{f' {trials}' * plan.pool.trains}"
         )
+    elif plan.teaching and plan.dimensions.keys() - plan.teaching.dimensions.keys():
+        trials += f" Then {search.label_trials} trials of {search.folds} folds choose the rest by the labels."
     say(f"Plan: space {plan.space}, preset {plan.preset}. {trials}")
+    if plan.teaching:
+        say(f"  teacher of the cells: {plan.teaching.first['speech.teacher']}")
     for name in sections(settings.kind):
         if not plan.inactive(key := f"{name}.model"):
             if plan.pool:
@@ -91,6 +99,7 @@ def run(
     plan = as_begun(plan.for_corpus(sample.own_split), out)
     sample, (settings,) = with_columns(sample, plan.settings)
     describe(plan := replace(plan, settings=settings))
+    unlabelled = unlabelled_of([(plan.member or plan).settings], sample.train + sample.test, sample.test)
 
     import numpy as np
 
@@ -101,6 +110,7 @@ def run(
     compute.runtime()  # a device that cannot be used must fail before anything is written
     record = plan.record() | plan.revisions() | compute.record
     record["training data"] = fingerprint(sample.train, plan.settings.task)
+    record |= recorded(unlabelled)
     if database and plan.pool and not plan.pool.trains:
         raise InputError("--storage has no effect, because the auto space runs trials only with --minutes or --trials")
     if database:
@@ -114,7 +124,7 @@ def run(
         ) as folder,
         compute.started(folder) as runtime,
     ):
-        features, rows = Features(sample.train, runtime.device), np.arange(len(sample.train))
+        features, rows = Features(sample.train, runtime.device, unlabelled), np.arange(len(sample.train))
         genotype = search(plan, features, rows, folder, runtime, data, database=database)
         file = genotypes.hand_over(folder) if hand_over else folder / paths.GENOTYPE
         from nas.reporting.plots import plot_run  # only now, as matplotlib would delay the first step

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from experiments.console import say
 from experiments.corpus.recording import Recording
 from experiments.files import write_bytes
+from experiments.inference.onnx_file import check_exportable, onnx_bytes
 from experiments.runs.export import NOTICE, export
 from experiments.runs.model_folder import ModelFolder
 from experiments.stamps import check_replaceable, stamped
@@ -124,7 +125,13 @@ class TrainedModel:
             write_bytes(page, stamped(html.encode()))
         return found
 
-    def export(self, out: Place) -> Path:
-        """Write the new folder ``out``, which ``load_model`` accepts on another machine, and return its path."""
-        export(self.folder, folder := Path(out).expanduser())
+    def export(self, out: Place, *, onnx: bool = False) -> Path:
+        """Write the new folder ``out``, which ``load_model`` accepts on another machine, and return its path.
+
+        With ``onnx``, a speech-only model of cells is also written there as model.onnx, which takes a waveform.
+        """
+        if onnx:
+            check_exportable(self.folder)
+            require("onnx", "--onnx", "onnx")
+        export(self.folder, folder := Path(out).expanduser(), onnx_bytes if onnx else None)
         return folder

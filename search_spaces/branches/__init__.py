@@ -9,11 +9,13 @@ from search_spaces.branches.columns import ColumnsBranch
 from search_spaces.branches.image import CellsBranch, TimmBranch
 from search_spaces.branches.markers import LanguageBranch, MarkersBranch
 from search_spaces.branches.ssl import SslBranch
+from search_spaces.branches.taught import TaughtBranch
 from search_spaces.branches.text import TextBranch
 from search_spaces.branches.tfidf import TfidfBranch
 
 OWN_BRANCHES = (
     CellsBranch,
+    TaughtBranch,
     TimmBranch,
     SslBranch,
     TextBranch,

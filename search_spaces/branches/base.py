@@ -116,6 +116,10 @@ class Branch(Spec):
         """Return the branch as it should be built when trained weights are about to be loaded into it."""
         return self
 
+    def as_exported(self) -> Self:
+        """Return the branch without any local path that prediction does not need."""
+        return self
+
 
 class EncoderBranch(Branch):
     """A branch that reads a pretrained Transformers model, which is called its encoder."""

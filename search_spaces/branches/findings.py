@@ -19,7 +19,8 @@ class Probe:
         store: The features of that one recording, which is row 0.
         inputs: The branch's real input, as a batch of one.
         outputs: For each seed and fold, a function from an input to the output [1], which is a score or log-odds.
-        modules: The branch's module in each of those models. A linear model has none.
+        modules: The branch's module in each of those models. A linear model has none. For taught cells it is the
+            student, with the training rows' mean vector.
         typical: The training rows' mean input, where the input is a vector.
         attention: The weights that the fusion gives to the branch's frames or tokens, if it reads them.
         say: Prints a message for the user.

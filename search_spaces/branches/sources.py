@@ -50,6 +50,9 @@ class FeatureStore(Protocol):
     def images(self, image: "Image") -> list[np.ndarray]:
         """Return each recording's log-Mel image, as ``image`` describes it."""
 
+    def spectrograms(self) -> list[Tensor]:
+        """Return each recording's log-Mel spectrogram [frames, bands], as taught cells hear it."""
+
     def speech_chunks(self, row: int, branch: "SslBranch") -> list[Tensor]:
         """Return the samples of the recording in ``row``, in the chunks that ``branch`` encodes."""
 

@@ -103,8 +103,8 @@ class Convolutions(nn.Module):
                 rows = slice(unit, unit + len(group))
                 taps = part.taps[layout.first_tap[rows.start] : layout.first_tap[rows.stop]]
                 # A convolution's output is channels-last if its weights look so, as transposed ones can.
-                taps = contiguous_on_gpu(taps.view(-1, k * k, channels).mT).reshape(-1, 1, k, k)
-                matrices = contiguous_on_gpu(part.matrices[rows].mT).reshape(-1, channels, 1, 1)
+                taps = contiguous_on_gpu(taps.view(-1, k * k, channels).transpose(1, 2)).reshape(-1, 1, k, k)
+                matrices = contiguous_on_gpu(part.matrices[rows].transpose(1, 2)).reshape(-1, channels, 1, 1)
                 x = F.conv2d(
                     F.relu(x) if stage else x,
                     taps,
@@ -122,5 +122,5 @@ class Convolutions(nn.Module):
                 if self.training:
                     part.running[:, rows] = torch.stack([mean, variance]).view(2, -1, channels)
             outputs.append(x)
-        terms = torch.cat(outputs, 1).unflatten(1, (-1, channels))
+        terms = torch.cat(outputs, 1).unflatten(1, (len(layout.terms), channels))
         return (terms * weights[:, None, None, None]).sum(1)

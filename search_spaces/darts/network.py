@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from search_spaces.darts.cells import FixedCell
 from search_spaces.darts.mixed import MixedCell
-from search_spaces.darts.operations import stems
-from search_spaces.darts.topology import EDGES, NODES, OPERATIONS, Cells
+from search_spaces.darts.operations import speech_stem, stems
+from search_spaces.darts.topology import EDGES, NODES, OPERATIONS, Cells, reductions
 from search_spaces.devices import in_cell_layout
 from search_spaces.supernet.choice import Choice
 
@@ -23,15 +23,18 @@ class Network(Choice):
             one cell has only one.
         partial: Whether the supernet is PC-DARTS's, which also learns ``betas`` [2, EDGES] to weight the edges into
             each node against each other.
+        stride: If given, the stem is one for windows of speech, which shrinks time by this and frequency fourfold.
     """
 
-    def __init__(self, cells: Cells | None, channels: int, depth: int, partial: bool = False) -> None:
+    def __init__(
+        self, cells: Cells | None, channels: int, depth: int, partial: bool = False, stride: int | None = None
+    ) -> None:
         super().__init__()
-        self.stem, self.stem_end = stems(channels)
+        self.stem, self.stem_end = (speech_stem(channels, stride), nn.Identity()) if stride else stems(channels)
         self.cells = nn.ModuleList()
-        inputs, follows = (channels, channels), True
+        inputs, follows = (channels, channels), not stride
         for index in range(depth):
-            reduces = index in (depth // 3, 2 * depth // 3)
+            reduces = index in reductions(depth)
             channels *= 2 if reduces else 1
             shape = inputs, channels, reduces, follows
             self.cells.append(
@@ -50,7 +53,7 @@ class Network(Choice):
         return torch.cat([edges.softmax(1) for edges in self.betas.split(list(range(2, NODES + 2)), 1)], 1)[..., None]
 
     def forward_features(self, images: Tensor) -> Tensor:
-        """Return the last cell's maps [batch, num_features, h/32, w/32] for ``images`` [batch, 3, h, w]."""
+        """Return the last cell's maps [batch, num_features, height, width] for ``images`` with three channels."""
         older = self.stem(in_cell_layout(images))
         newer = self.stem_end(older)
         weights = (self.weights() * self.edge_weights()).unbind() if self.key else None

@@ -18,8 +18,11 @@ ADDED: dict[str, Callable[[int, int], nn.Module]] = {}  # plug-ins' operations, 
 
 
 def has_kernels(x: Tensor) -> bool:
-    """Return whether the compiled kernels can take the maps ``x``: float32 on the CPU, with channels in eights."""
-    return x.is_cpu and x.dtype == torch.float32 and x.shape[1] % 8 == 0
+    """Return whether the compiled kernels can take the maps ``x``: float32 on the CPU, with channels in eights.
+
+    A trace, as for ONNX, would not see them, and so gets torch's own operations.
+    """
+    return not torch.jit.is_tracing() and x.is_cpu and x.dtype == torch.float32 and x.shape[1] % 8 == 0
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -57,7 +60,7 @@ class ReluConv(nn.Conv2d):
         return FusedDense.apply(x, self.weight.permute(2, 3, 1, 0).flatten(0, 2), self.offsets, self.stride)
 
 
-def _rectified(inputs: int, outputs: int, size: int, stride: int, affine: bool) -> list[nn.Module]:
+def _rectified(inputs: int, outputs: int, size: int, stride: int | tuple[int, int], affine: bool) -> list[nn.Module]:
     # Stored weights are named by their layers' positions, which count the ReLU as a layer of its own.
     return [nn.Identity(), ReluConv(inputs, outputs, size, stride), BatchNorm(outputs, affine=affine)]
 
@@ -124,3 +127,10 @@ def stems(channels: int) -> tuple[nn.Module, nn.Module]:
         nn.Conv2d(3, half, 3, 2, 1, bias=False), BatchNorm(half), *_rectified(half, channels, 3, 2, True)
     )
     return first, nn.Sequential(*_rectified(channels, channels, 3, 2, True))
+
+
+def speech_stem(channels: int, stride: int) -> nn.Module:
+    """Return a stem that gives ``channels``, a quarter of the bands, and time shortened by a ``stride`` of 2 or 4."""
+    half = channels // 2
+    first = nn.Conv2d(3, half, 3, 2, 1, bias=False)
+    return nn.Sequential(first, BatchNorm(half), *_rectified(half, channels, 3, (2, stride // 2), True))

@@ -22,6 +22,11 @@ EDGES = tuple((source, node) for node in range(2, NODES + 2) for source in range
 Operation = Annotated[str, AfterValidator(lambda name: among(name, OPERATIONS[1:]))]
 
 
+def reductions(depth: int) -> set[int]:
+    """Return the places of the reduction cells in a stack of this ``depth``: a third and two thirds of the way up."""
+    return {depth // 3, 2 * depth // 3}
+
+
 class Cells(Spec):
     """Two (operation, source) pairs for each node. Sources 0 and 1 are the cell's inputs, and 2 is its first node."""
 

@@ -105,10 +105,10 @@ OWN_FAMILIES["whisper"] = WhisperFamily
 FAMILIES = dict(OWN_FAMILIES)  # plug-ins add theirs
 
 
-def family_of(model: str) -> SpeechFamily:
-    """Return the family of the speech encoder named ``model``, or refuse one of an unknown type."""
-    config = pretrained.config(model, OPTION)
+def family_of(model: str, option: str = OPTION) -> SpeechFamily:
+    """Return the family of the speech encoder ``model``, named by ``option``, or refuse one of an unknown type."""
+    config = pretrained.config(model, option)
     if config.model_type not in FAMILIES:
         cause = f"it is a {config.model_type} model, and not one of {', '.join(FAMILIES)} or a plug-in's family"
-        raise pretrained.failure(model, OPTION, cause)
+        raise pretrained.failure(model, option, cause)
     return FAMILIES[config.model_type](model, config)

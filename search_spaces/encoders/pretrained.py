@@ -32,8 +32,9 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def option_of(role: str) -> str:
-    """Return the command-line option that names the model of this ``role``: speech, text or language."""
-    return "--set language.model=NAME (in features, --language-model)" if role == "language" else f"--{role}-model"
+    """Return the command-line option that names the model of this ``role``: speech, text, language or teacher."""
+    others = {"language": "--set language.model=NAME (in features, --language-model)", "teacher": "--teacher"}
+    return others.get(role, f"--{role}-model")
 
 
 def failure(name: str, option: str, cause: object) -> ModelUnavailable:

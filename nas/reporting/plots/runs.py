@@ -15,6 +15,7 @@ from nas.reporting.plots.curves import curves_figure
 from nas.reporting.plots.diagnostics import diagnostic_figures
 from nas.reporting.plots.ensemble import ensemble_figures, weights_figure
 from nas.reporting.plots.importance import importance_figure
+from nas.reporting.plots.students import students_figure
 from nas.reporting.plots.study import study_figure
 from nas.reporting.plots.style import save
 from search_spaces.darts.topology import DARTS_OPERATIONS
@@ -68,6 +69,9 @@ def run_figures(run: SavedRun) -> dict[str, Figure]:
         figures |= ensemble_figures(ensemble, _search_note(run))
     if (weights := read_fold_weights(run)) is not None:
         figures["winners"] = weights_figure(weights, run.source)
+    for students in (place / paths.STUDENTS for place in (run.folder, run.folder / paths.SEARCH)):
+        if students.exists():
+            figures["students"] = students_figure(students, _search_note(run))
     if search := read_search(run):
         figures |= _search_figures(search, _search_note(run))
         if not run.scored and search.winner_folder:

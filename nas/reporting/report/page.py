@@ -31,6 +31,7 @@ FIGURES = {  # section -> figure -> its text for those who cannot see it
     "Model": {"architecture": "The model's blocks", "normal_cell": "Normal cell", "reduce_cell": "Reduction cell"},
     "Search": {
         "study": "Validation loss by trial",
+        "students": "The teacher's loss of each pair of cells, against its cost",
         "importance": "Which choices mattered",
         "cells": "The cells after the first epoch and the best one",
         "alphas": "Operation weights by epoch",

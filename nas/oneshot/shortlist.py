@@ -1,0 +1,41 @@
+"""From a supernet's weights to a few cells that are worth a short teaching, within a cap on their cost."""
+
+import numpy as np
+
+from experiments.config.search import SearchSettings
+from search_spaces.branches.taught import TaughtBranch
+from search_spaces.branches.taught.cost import costs
+from search_spaces.darts.derivation import as_weights, derive
+from search_spaces.darts.topology import Cells
+
+PRICES = (0, *np.geomspace(0.01, 1e4, 60))  # of the dearest operation, in the units of the logarithm of a weight
+MOST_DRAWS = 20  # for each place on the shortlist
+
+
+def cheapest(branch: TaughtBranch) -> float:
+    """Return the millions of multiply-adds a second that ``branch`` takes with cells that only pool."""
+    return costs(branch)[0]
+
+
+def shortlist(weights: np.ndarray, branch: TaughtBranch, search: SearchSettings) -> list[Cells]:
+    """Return different cells, with the supernet's favourite first.
+
+    Args:
+        weights: The supernet's score for each operation, [2, EDGES, OPERATIONS].
+        branch: The student that the cells will be part of.
+        search: The length of the list, and the caps on cost and on skip connections.
+    """
+    scores, (fixed, table) = np.log(weights.clip(1e-9)), costs(branch)
+    generator = np.random.default_rng(np.frombuffer(scores.tobytes(), np.uint32))
+
+    def affordable(scores: np.ndarray) -> Cells:
+        """Return the best cells at the lowest price for cost that brings them under the cap."""
+        priced = (derive(scores - price * table / table.max(), search.most_skips) for price in PRICES)
+        cap = search.most_multiply_adds or np.inf
+        return next(cells for cells in priced if fixed + (table * as_weights(cells)).sum() <= cap)
+
+    found = [affordable(scores)]
+    for _ in range(MOST_DRAWS * search.shortlist):
+        if len(found) < search.shortlist:
+            found = list(dict.fromkeys([*found, affordable(scores + generator.gumbel(size=scores.shape))]))
+    return found

@@ -1,0 +1,79 @@
+"""The supernet of cells that learn from a teacher. It ends with a shortlist of cells, and not with one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from experiments.training.runtime import Runtime
+from experiments.training.teaching.lessons import Lessons, speech_of
+from experiments.training.teaching.trainer import Teaching
+from experiments.training.trainer import Untrainable
+from nas.oneshot.diagnostics import CELLS
+from nas.oneshot.shortlist import cheapest, shortlist
+from nas.oneshot.strategies import HOOKS, FirstOrder
+from nas.oneshot.supernet import Supernet
+from nas.oneshot.trained import Trained
+from search_spaces.branches.taught import TaughtBranch
+from search_spaces.darts.topology import Cells
+
+SCORED_SPANS = 64  # of the validation speakers' speech, which is 164 s
+
+
+@dataclass(frozen=True)
+class TaughtSupernet(Supernet):
+    """A supernet whose loss is its distance from the teacher. The alphas learn from other speakers than the weights."""
+
+    @property
+    def branch(self) -> TaughtBranch:
+        """The student, with its cells open."""
+        return self.settings.branch(TaughtBranch.name)  # type: ignore[no-any-return]
+
+    @cached_property
+    def lessons(self) -> Lessons:
+        """The windows of the training rows, of any unlabelled recordings, and then of the validation rows."""
+        return Lessons(speech_of(self.features, self.branch, self.train, self.valid), self.branch.window)
+
+    def _recordings(self) -> list[np.ndarray]:
+        """Return the places among the lessons' recordings of those that teach, and of those that validate."""
+        return np.split(np.arange(len(self.lessons.speech.lengths)), [-len(self.valid)])
+
+    def scored(self) -> np.ndarray:
+        """Return the windows of the validation speakers on which every student is scored."""
+        return self.lessons.rows_of(self._recordings()[1], SCORED_SPANS)
+
+    def strategy(self, runtime: Runtime) -> FirstOrder:
+        """Return the strategy, with a fresh supernet in ``runtime`` for it to train."""
+        self.features.to(runtime.device)
+        search, judges = self.settings.search, np.flatnonzero(np.isin(self.train, self.halves()[1]))
+        train = self.lessons.rows_of(np.setdiff1d(self._recordings()[0], judges))
+        partial = search.supports.partial
+        trainer = Teaching(self.branch, self.lessons, train, search.epochs, (self.seed, 0), runtime, partial)
+        return HOOKS[search.strategy](trainer, self.lessons.rows_of(judges), self.settings)
+
+    def derived(self, cells: Cells, runtime: Runtime) -> Teaching:
+        """Return the trainer of a short teaching of ``cells`` in ``runtime``, which is the same for all cells."""
+        self.features.to(runtime.device)
+        branch, train = self.branch.model_copy(update={"cells": cells}), self.lessons.rows_of(self._recordings()[0])
+        return Teaching(branch, self.lessons, train, self.settings.search.rank_epochs, (self.seed, 1), runtime)
+
+    def check(self) -> None:
+        """Refuse a shape that is over the cap whatever its cells."""
+        if (cap := self.settings.search.most_multiply_adds) and (least := cheapest(self.branch)) > cap:
+            raise Untrainable(
+                f"these depth, channels and stride take {least:.1f} million multiply-adds a second at least. Lower "
+                "speech.channels or speech.depth, or raise speech.stride or search.most_multiply_adds."
+            )
+
+    def _shortlist(self, trained: Trained) -> list[dict[str, Any]]:
+        found = shortlist(trained.weights[CELLS], self.branch, self.settings.search)
+        return [cells.model_dump(mode="json") for cells in found]
+
+    def chosen(self, trained: Trained) -> dict[str, Any]:
+        """Return the cells that head the shortlist of ``trained``."""
+        return {CELLS: self._shortlist(trained)[0]}
+
+    def summary(self, trained: Trained) -> dict[str, Any]:
+        """Return what a genotype's provenance says of the supernet ``trained``, with its shortlist."""
+        return super().summary(trained) | {"shortlist": self._shortlist(trained)}
