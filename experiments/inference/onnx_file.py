@@ -40,7 +40,7 @@ def onnx_bytes(model: ModelFolder) -> bytes:
         torch.onnx.export(
             graph,
             (torch.randn(1, 3 * SAMPLE_RATE),),
-            file := io.BytesIO(),
+            file := io.BytesIO(),  # type: ignore[arg-type]
             input_names=["waveform"],
             output_names=["output"],
             dynamic_axes={"waveform": {1: "samples"}},

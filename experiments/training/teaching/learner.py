@@ -13,7 +13,7 @@ from experiments.features.store import Features
 from experiments.training.checkpoint import Tensors, under, within
 from experiments.training.learner import Epoch, Fitted, Learner, Response
 from experiments.training.teaching.students import taught, teaching
-from search_spaces.branches.sources import Input, Stacked
+from search_spaces.branches.sources import Input, Source, Stacked
 from search_spaces.branches.taught import TaughtBranch
 from search_spaces.branches.taught.student import Student, pooled
 
@@ -55,8 +55,8 @@ class TaughtLearner(Learner):
         self._read(student, self.features.keep((NAME, weights.digest(), student.window), vectors))
 
     def _read(self, student: Student, vectors: Tensor) -> None:
-        self.student = student
-        self.inner.data = self.data._replace(sources={**self.data.sources, NAME: Stacked(vectors, vectors)})
+        source: Source[Any] = Stacked(vectors, vectors)
+        self.student, self.inner.data = student, self.data._replace(sources={**self.data.sources, NAME: source})
 
     def fit(
         self,

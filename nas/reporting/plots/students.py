@@ -17,9 +17,9 @@ def students_figure(path: Path, note: str) -> Figure:
     axes = figure.subplots()
     axes.step(students["multiply_adds"], students["loss"].cummin(), GREY, where="post", lw=1, label="Best at that cost")
     for place, (trial, rows) in enumerate(students.groupby("trial")):
-        look = {"marker": MARKERS[place % len(MARKERS)], "color": COLOURS[place % len(COLOURS)], "ls": ""}
+        marker, colour = MARKERS[place % len(MARKERS)], COLOURS[place % len(COLOURS)]
         label = f"Trial {trial}" if students["trial"].nunique() <= len(MARKERS) else None
-        axes.plot(rows["multiply_adds"], rows["loss"], label=label, **look)
+        axes.plot(rows["multiply_adds"], rows["loss"], marker, color=colour, label=label)
     best = students.loc[students["loss"].idxmin()]
     axes.plot(best["multiply_adds"], best["loss"], "*", color=ORANGE, mec=BLACK, mew=0.6, ms=13, label="Chosen")
     axes.set(xlabel="Millions of multiply-adds for a second of speech", ylabel="Teacher's loss")
