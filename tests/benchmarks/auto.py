@@ -33,7 +33,8 @@ ENCODERS = ["facebook/wav2vec2-base-960h", "openai/whisper-base"]
 ROWS = {
     "auto": "`auto`",
     "trained": "`auto` with 10 trials of networks",
-    "fusion": "`fusion`, networks alone",
+    "fusion": "`fusion`",
+    "networks": "`fusion`, networks alone",
     "probe": "Best-layer probe of wav2vec2",
     "whisper": "Best-layer probe of Whisper",
     "probes": "Best-layer probe of either",
@@ -76,12 +77,13 @@ class Study:
             return pd.concat(frames)
         if row == "trained":
             plan = make_plan("auto", None, False, self.changes | {"search.trials": 10}, corpus=self.data)
-        if row == "fusion":
+        if row in ("fusion", "networks"):
             (config := self.folder / "fusion.toml").write_text(f'[space]\n"speech.model" = {ENCODERS}\n')
-            changes = {"task": self.task, "learner": "gradient", "search.trials": self.options.trials}
+            changes = {"task": self.task, "search.trials": self.options.trials}
+            changes |= {"learner": "gradient"} if row == "networks" else {}
             changes |= {} if plan.settings.modalities == "both" else {"modalities": "speech"}
             plan = make_plan("fusion", None, False, changes, config)
-        if row in ("auto", "trained", "fusion"):
+        if row in ("auto", "trained", "fusion", "networks"):
             return self.searched(plan, self.features, parts, row)
         if row in ("svm", "xgb"):
             splits = [(part.train, part.test) for part in parts]
