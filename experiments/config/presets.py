@@ -87,6 +87,7 @@ _AUTO = _FUSION | {"training.patience": 0, "training.keep": "mean", "training.se
 _WHISPER = "openai/whisper-base"
 _TAUGHT = {
     "speech.kind": "taught",
+    "taught.depth": 3,
     "search.trials": 3,
     "search.epochs": 6,
     "search.strategy": "drnas",

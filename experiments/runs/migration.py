@@ -20,7 +20,8 @@ _UNWRITTEN |= {
 }  # a baseline's or a paper's finished parts serve in either precision
 _SEARCH = {
     "one_shot": False, "rank": "supernet", "rank_epochs": 20, "reruns": 1, "warmup": 0, "beta_decay": 0,
-    "most_skips": 8, "selection": "magnitude", "redraw": False,
+    "most_skips": 8, "selection": "magnitude", "redraw": False, "clear_lead": 1, "shortlist": 4,
+    "most_multiply_adds": 0, "label_trials": 12,
 }  # fmt: skip
 _LATER = {"learner": "gradient", "linear.inverse_penalty": 1, "ridge.sharpness": 1, "data.speaker": None}
 _GROWABLE = {"search": ("search.trials", "search.reruns"), "retrain": ("training.seeds",), "evaluate": ("repeats",)}

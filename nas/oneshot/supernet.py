@@ -23,8 +23,6 @@ from search_spaces.branches.choosing import sections
 from search_spaces.darts.derivation import derive
 from search_spaces.darts.topology import EDGES, OPERATIONS
 
-CLEAR_LEAD = 1.1  # the ratio of the top two weights below which their order is mostly noise
-
 
 @dataclass(frozen=True)
 class Supernet:
@@ -118,7 +116,7 @@ class Supernet:
         if key == CELLS or not search.supports.learns or search.selection != "magnitude":
             return False
         second, top = np.sort(trained.weights[key])[-2:]
-        return bool(top < CLEAR_LEAD * second)
+        return bool(top < search.clear_lead * second)
 
     def summary(self, trained: Trained) -> dict[str, Any]:
         """Return what a genotype's provenance says of the supernet ``trained``."""

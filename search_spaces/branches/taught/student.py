@@ -20,7 +20,7 @@ def levelled(decibels: Tensor) -> Tensor:
 
 
 def window_frames(starts: Tensor, window: int, length: Tensor | int) -> Tensor:
-    """Return the frame numbers [windows, window + 2 * MARGIN] from ``starts``, wrapping round at ``length``."""
+    """Return the numbers of the ``window`` frames from each of ``starts``, and of its margins, modulo ``length``."""
     return (starts[:, None] + torch.arange(-MARGIN, window + MARGIN, device=starts.device) + MARGIN * length) % length
 
 

@@ -37,7 +37,7 @@ def test_rules_read_only_settings_that_are_fixed_or_drawn_first(preset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_genotype_writes_every_field_and_gives_back_the_same_model(preset):
     settings = PRESETS[preset].settings
-    settings = settings.changed({"cells.cells": DARTS_V2.model_dump()} if settings.searches_cells else {})
+    settings = settings.changed({"speech.cells": DARTS_V2.model_dump()} if settings.searches_cells else {})
     written = Recipe((settings,)).genotype(Provenance()).model_dump(mode="json")
     (member,) = written["members"]
     assert written["format"] == 2 and {"keep", "mask_share", "crops"} <= member["learner"].keys()

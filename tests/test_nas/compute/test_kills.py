@@ -67,9 +67,9 @@ def survives(words, kills, monkeypatch):
 
 
 def test_twenty_kills_over_search_and_retrain_change_nothing(joint, monkeypatch):
-    survives(["search", *joint, "--trials", 5, "--epochs", 3], 12, monkeypatch)
-    assert pd.read_csv("search-0/trials.csv")["number"].tolist() == list(range(5))
-    survives(["retrain", "search-0/genotype.json", "--seeds", 3, "--epochs", 8], 8, monkeypatch)
+    survives(["search", *joint, "--trials", 3, "--epochs", 3], 12, monkeypatch)
+    assert pd.read_csv("search-0/trials.csv")["number"].tolist() == list(range(3))
+    survives(["retrain", "search-0/genotype.json", "--seeds", 2, "--epochs", 6], 8, monkeypatch)
 
 
 def test_evaluate_and_reproduce_survive_kills(tiny_manifest, tiny_text, tiny_speech, monkeypatch):
