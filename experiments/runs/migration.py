@@ -20,7 +20,7 @@ _UNWRITTEN |= {
 }  # a baseline's or a paper's finished parts serve in either precision
 _SEARCH = {
     "one_shot": False, "rank": "supernet", "rank_epochs": 20, "reruns": 1, "warmup": 0, "beta_decay": 0,
-    "most_skips": 8, "selection": "magnitude", "redraw": False, "clear_lead": 1, "shortlist": 4,
+    "most_skips": 8, "selection": "magnitude", "redraw": False, "clear_lead": 1.1, "shortlist": 4,
     "most_multiply_adds": 0, "label_trials": 12,
 }  # fmt: skip
 _LATER = {"learner": "gradient", "linear.inverse_penalty": 1, "ridge.sharpness": 1, "data.speaker": None}
@@ -38,6 +38,8 @@ def from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     )
     if "ssl_branch" in stored or "ssl_branch" in stored.get("space", ()):
         sections |= {"ssl_branch": "off", "ssl": DEFAULTS["ssl"]}  # type: ignore[dict-item]
+    if stored.get("search.one_shot"):  # whose largest weight always chose, however small its lead
+        sections["search"] = _SEARCH | {"clear_lead": 1}
     named = {key: value for key, value in stored.items() if key not in _GROWABLE.get(kind, ())}
     name = f"{kind}-{'demo-' * record['synthetic']}{cache.digest(named)[:8]}"  # which a database knows its study by
     settings = {key: value for key, value in (flatten(sections) | _LATER | stored).items() if key != "ssl.kind"}

@@ -47,7 +47,7 @@ LEARNED = [name for name in planted.RECIPES if name != "random"]
 
 @pytest.mark.parametrize("name", LEARNED)
 def test_each_strategy_finds_the_convolutions_that_a_planted_task_needs(name):
-    seeds = range(1 if name in ("gdas", "darts2") else 3)  # those two are slow, and the benchmark has more seeds
+    seeds = range(1 if name == "gdas" else 3)  # it is slow, and the benchmark has more seeds
     assert np.mean([planted.shares(planted.RECIPES[name], seed)[1] for seed in seeds]) > planted.BAR
 
 
