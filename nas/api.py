@@ -196,8 +196,8 @@ def search(
     """
     from nas.workflows.search import run
 
-    options = {SPEECH_MODEL: speech_models, "text.model": text_models, "columns.names": columns}
-    options |= {TEACHER: teacher or "", UNLABELLED: unlabelled or ""}
+    options: dict[str, Any] = {SPEECH_MODEL: speech_models, "text.model": text_models, "columns.names": columns}
+    options |= {TEACHER: teacher, UNLABELLED: unlabelled}
     path, changes = _data(data, settings, {"search.trials": trials} | {k: v or None for k, v in options.items()})
     plan, database = (
         make_plan(space, preset, path is None, changes, _path(config), epochs, minutes, path),

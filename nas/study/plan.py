@@ -93,7 +93,7 @@ class Plan:
         """Whether any trial searches for cells."""
         return any(map(searches_cells, self.points))
 
-    @property
+    @cached_property
     def teaching(self) -> "Plan | None":
         """The search for taught cells that comes first, if there is one. It reads no labels."""
         if self.pool or self.settings.kind != TaughtBranch.name or not self.searches_cells:

@@ -34,7 +34,6 @@ from nas.study.planning import make_plan
 from nas.study.teaching import TeachingObjective
 from nas.study.winner import search
 from search_spaces.branches.taught.cost import multiply_adds
-from search_spaces.branches.taught.student import pooled
 from search_spaces.darts.derivation import DARTS_V2, random_cells
 from search_spaces.darts.topology import OPERATIONS
 
@@ -64,9 +63,7 @@ def scored(branch, features, train, held, seed):
     trainer.fit(trainer.train[: trainer.training.batch_size])
     loss = trainer._valid_loss(lessons.rows_of(places[len(train) :]))
     with torch.no_grad():
-        vectors = (
-            torch.cat([pooled(trainer.student.eval().frames(one)) for one in features.spectrograms()]).double().numpy()
-        )
+        vectors = trainer.student.eval().vectors(features.spectrograms()).double().numpy()
     vectors = (vectors - vectors[train].mean(0)) / (vectors[train].std(0) + 1e-9) / vectors.shape[1] ** 0.5
     slopes = ridge(vectors[train], Outcomes.of(features.recordings, train, "binary")).slopes
     auc = roc_auc_score([features.recordings[row].label for row in held], vectors[held] @ (slopes[:, 1] - slopes[:, 0]))

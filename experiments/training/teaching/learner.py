@@ -15,7 +15,7 @@ from experiments.training.learner import Epoch, Fitted, Learner, Response
 from experiments.training.teaching.students import taught, teaching
 from search_spaces.branches.sources import Input, Source, Stacked
 from search_spaces.branches.taught import TaughtBranch
-from search_spaces.branches.taught.student import Student, pooled
+from search_spaces.branches.taught.student import Student
 
 NAME, STUDENT = TaughtBranch.name, "student"
 
@@ -49,7 +49,7 @@ class TaughtLearner(Learner):
         @torch.no_grad()
         def vectors() -> Tensor:
             with self.runtime.autocast():
-                return torch.cat([pooled(student.frames(one).float()) for one in self.features.spectrograms()])
+                return student.vectors(self.features.spectrograms())
 
         weights = hashlib.sha256(b"".join(t.cpu().numpy().tobytes() for t in student.state_dict().values()))
         self._read(student, self.features.keep((NAME, weights.digest(), student.window), vectors))
@@ -93,14 +93,14 @@ class TaughtLearner(Learner):
         return twin
 
     def _as_vectors(self, inputs: Mapping[str, Any]) -> dict[str, Input]:
-        return {**inputs, NAME: torch.cat([pooled(self.student.frames(one)) for one in inputs[NAME]])}
+        return {**inputs, NAME: self.student.vectors(inputs[NAME])}
 
     def response(self, name: str, inputs: Mapping[str, Input]) -> Response:
         """Return the response to the branch ``name`` around ``inputs``. That to the cells also takes their vector."""
         found = self.inner.response(name, self._as_vectors(inputs))
 
-        def outputs(given: Input) -> Tensor:
-            return found.outputs(given if isinstance(given, Tensor) else self._as_vectors({NAME: given})[NAME])
+        def outputs(given: Any) -> Tensor:
+            return found.outputs(given if isinstance(given, Tensor) else self.student.vectors(given))
 
         return Response(outputs, found.typical, (self.student, found.typical)) if name == NAME else found
 

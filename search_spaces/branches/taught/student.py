@@ -1,5 +1,7 @@
 """The student: cells that turn a spectrogram into frames, and those frames into one vector."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -57,6 +59,10 @@ class Student(nn.Module):
         return torch.cat([self(some) for some in self.windows(spectrogram).split(BATCH_FRAMES // self.window)]).flatten(
             0, 1
         )
+
+    def vectors(self, spectrograms: Sequence[Tensor]) -> Tensor:
+        """Return a vector [recordings, 2 * width] for each of the whole ``spectrograms``."""
+        return torch.cat([pooled(self.frames(one).float()) for one in spectrograms])
 
 
 def pooled(frames: Tensor) -> Tensor:
