@@ -87,14 +87,18 @@ _AUTO = _FUSION | {"training.patience": 0, "training.keep": "mean", "training.se
 _WHISPER = "openai/whisper-base"
 _TAUGHT = {
     "speech.kind": "taught",
-    "taught.depth": 3,
+    "taught.depth": 2,
+    "taught.channels": 24,
+    "taught.window": 256,
     "search.trials": 3,
     "search.epochs": 6,
-    "search.strategy": "drnas",
-    "search.alpha_rate": 2e-2,
+    "search.strategy": "darts",
+    "search.alpha_rate": 3e-2,
+    "search.alpha_decay": 0,
     "search.warmup": 0.15,
     "search.most_skips": 2,
-    "search.rank_epochs": 6,
+    "search.shortlist": 2,
+    "search.rank_epochs": 3,
     "search.reruns": 0,
     "text.pooling": "cls",
     "training.seeds": 3,
@@ -104,7 +108,7 @@ _TAUGHT = {
     },
 }
 _TAUGHT_SPACE: Space = {
-    "taught.depth": (2, 3, 4),
+    "taught.depth": (2, 3),
     "taught.channels": (16, 24),
     "taught.stride": (2, 4),
     "taught.window": (64, 128, 256),

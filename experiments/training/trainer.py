@@ -151,6 +151,12 @@ class Trainer:
         for alphas in model.alphas:
             alphas.requires_grad_(False)  # they belong to the hook, which asks for their gradient itself
         self.weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.optimizer = self._optimizer(architecture)
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        check_trainer(self)
+
+    def _optimizer(self, architecture: Architecture) -> torch.optim.Optimizer:
+        training = self.training
         # New weights get an L2 penalty, which makes the linear model logistic regression. Under Adam that would
         # erase what pretrained weights know, so theirs is decoupled.
         rates = {"speech": training.speech_rate, "text": training.text_rate}
@@ -160,14 +166,12 @@ class Trainer:
                 "lr": rates[architecture.branches[name].modality],
                 "decoupled_weight_decay": True,
             }
-            for name, module in model.branches.items()
+            for name, module in self.model.branches.items()
             if module.pretrained is not None
         ]
         tuned = {parameter for group in groups for parameter in group["params"]}
         groups.append({"params": [p for p in self.weights if p not in tuned], "lr": training.rate})
-        self.rates = [group["lr"] for group in groups]
-        self.optimizer = torch.optim.Adam(groups, weight_decay=training.weight_decay, fused=runtime.fused_optimizer)
-        check_trainer(self)
+        return torch.optim.Adam(groups, weight_decay=training.weight_decay, fused=self.runtime.fused_optimizer)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Return the task's loss on ``batch`` as "train", and each weighted extra loss by its name."""
@@ -288,8 +292,8 @@ class Trainer:
     def epoch_seconds(self, hook: StepHook | None = None) -> float:
         """Estimate the time of an epoch with ``hook`` by timing a few steps, which change the model's weights."""
         rows = [some for some, _ in self._batches(0)]
-        tuned = len(self.rates) > 1  # such a step is long enough to need no warming up
-        for _ in range(1 if tuned else 3):
+        tuned = any(module.pretrained is not None for module in self.model.branches.values())
+        for _ in range(1 if tuned else 3):  # a step that tunes an encoder is long enough to need no warming up
             start, batch = time.perf_counter(), self.data.batch(rows[0], self.training)
             if hook:
                 hook.before_step(batch)

@@ -1,5 +1,7 @@
 """From a supernet's weights to a few cells that are worth a short teaching, within a cap on their cost."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from experiments.config.search import SearchSettings
@@ -9,6 +11,7 @@ from search_spaces.darts.derivation import as_weights, derive
 from search_spaces.darts.topology import Cells
 
 PRICES = (0, *np.geomspace(0.01, 1e4, 60))  # of the dearest operation, in the units of the logarithm of a weight
+NOISE = 0.5  # of the draws. At 1 they would follow the weights, and most would be far worse than the favourite.
 MOST_DRAWS = 20  # for each place on the shortlist
 
 
@@ -17,8 +20,8 @@ def cheapest(branch: TaughtBranch) -> float:
     return costs(branch)[0]
 
 
-def shortlist(weights: np.ndarray, branch: TaughtBranch, search: SearchSettings) -> list[Cells]:
-    """Return different cells, with the supernet's favourite first.
+def shortlist(weights: np.ndarray, branch: TaughtBranch, search: SearchSettings) -> Iterator[Cells]:
+    """Yield different cells, with the supernet's favourite first.
 
     Args:
         weights: The supernet's score for each operation, [2, EDGES, OPERATIONS].
@@ -34,8 +37,10 @@ def shortlist(weights: np.ndarray, branch: TaughtBranch, search: SearchSettings)
         cap = search.most_multiply_adds or np.inf
         return next(cells for cells in priced if fixed + (table * as_weights(cells)).sum() <= cap)
 
-    found = [affordable(scores)]
-    for _ in range(MOST_DRAWS * search.shortlist):
-        if len(found) < search.shortlist:
-            found = list(dict.fromkeys([*found, affordable(scores + generator.gumbel(size=scores.shape))]))
-    return found
+    found: set[Cells] = set()
+    for draw in range(MOST_DRAWS * search.shortlist):
+        if len(found) == search.shortlist:
+            return
+        if (cells := affordable(scores + NOISE * bool(draw) * generator.gumbel(size=scores.shape))) not in found:
+            found.add(cells)
+            yield cells

@@ -1,5 +1,6 @@
 """The supernet of cells that learn from a teacher. It ends with a shortlist of cells, and not with one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from search_spaces.branches.taught import TaughtBranch
 from search_spaces.darts.topology import Cells
 
 SCORED_SPANS = 64  # of the validation speakers' speech, which is 164 s
+CHANNELS = 8  # that a supernet's operations read. Wider ones choose no better cells, and take three times as long.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class TaughtSupernet(Supernet):
         search, judges = self.settings.search, np.flatnonzero(np.isin(self.train, self.halves()[1]))
         train = self.lessons.rows_of(np.setdiff1d(self._recordings()[0], judges))
         partial = search.supports.partial
-        trainer = Teaching(self.branch, self.lessons, train, search.epochs, (self.seed, 0), runtime, partial)
+        narrow = self.branch.model_copy(update={"channels": min(self.branch.channels, CHANNELS * (1 + partial))})
+        trainer = Teaching(narrow, self.lessons, train, search.epochs, (self.seed, 0), runtime, partial)
         return HOOKS[search.strategy](trainer, self.lessons.rows_of(judges), self.settings)
 
     def derived(self, cells: Cells, runtime: Runtime) -> Teaching:
@@ -66,14 +69,14 @@ class TaughtSupernet(Supernet):
                 "speech.channels or speech.depth, or raise speech.stride or search.most_multiply_adds."
             )
 
-    def _shortlist(self, trained: Trained) -> list[dict[str, Any]]:
-        found = shortlist(trained.weights[CELLS], self.branch, self.settings.search)
-        return [cells.model_dump(mode="json") for cells in found]
-
     def chosen(self, trained: Trained) -> dict[str, Any]:
         """Return the cells that head the shortlist of ``trained``."""
-        return {CELLS: self._shortlist(trained)[0]}
+        return {CELLS: next(self._shortlist(trained))}
 
     def summary(self, trained: Trained) -> dict[str, Any]:
         """Return what a genotype's provenance says of the supernet ``trained``, with its shortlist."""
-        return super().summary(trained) | {"shortlist": self._shortlist(trained)}
+        return super().summary(trained) | {"shortlist": list(self._shortlist(trained))}
+
+    def _shortlist(self, trained: Trained) -> Iterator[dict[str, Any]]:
+        found = shortlist(trained.weights[CELLS], self.branch, self.settings.search)
+        return (cells.model_dump(mode="json") for cells in found)

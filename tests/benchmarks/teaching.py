@@ -1,29 +1,33 @@
 """Searched cells against random ones and DARTS_V2, all taught alike and scored on speakers whom none of them heard.
 
-python -m tests.benchmarks.teaching --out FOLDER --data MANIFEST... [--seeds 5] [--set KEY=VALUE ...]
+python -m tests.benchmarks.teaching --out FOLDER --data MANIFEST... [--set KEY=VALUE ...]
 
-Seed n holds out fold n of 5. Random search gets the processor time that the search took. It draws shapes from the same
-space, and keeps those that cost from half of the searched cells' multiply-adds to all of them. DARTS_V2 gets the
-searched shape, with as many channels as that cost allows. The same command again resumes.
+Seed n holds out fold n of 5. Random search gets the searched shape, and the processor time that the whole search took.
+It draws only cells that cost from 80% of the searched cells' multiply-adds to all of them, since cheaper ones do worse.
+DARTS_V2 gets the depth and the channels that bring it nearest to that cost.
+
+It resumes, and several processes may share one folder. The report includes what ``tests.benchmarks.labelled`` has
+written there.
 """
 
 import argparse
-import json
 import time
-from itertools import count, takewhile
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.metrics import roc_auc_score
+from scipy.special import softmax
+from torch.nn import functional as F
 
 from experiments.config.changes import TEACHER, parse_changes
-from experiments.corpus.sample import read_corpus
-from experiments.corpus.splits import folds
 from experiments.evaluation.baselines import Baselines
-from experiments.features.store import Features
+from experiments.evaluation.intervals import score
+from experiments.files import write_json
 from experiments.training.calibration import Outcomes
+from experiments.training.jobs import complete
 from experiments.training.protocols import Part
 from experiments.training.ridge import ridge
 from experiments.training.runtime import CPU
@@ -34,86 +38,132 @@ from nas.study.planning import make_plan
 from nas.study.teaching import TeachingObjective
 from nas.study.winner import search
 from search_spaces.branches.taught.cost import multiply_adds
+from search_spaces.branches.taught.student import pooled
 from search_spaces.darts.derivation import DARTS_V2, random_cells
-from search_spaces.darts.topology import OPERATIONS
+from search_spaces.darts.topology import OPERATIONS, reductions
+from search_spaces.spec import load_json
+from tests.benchmarks.labelled import FOLDS, features_of, name_of, splits
+
+LEAST_SHARE = 0.8
+DARTS_V2_SHAPES = list(product((4, 5, 6), (8, 16, 24, 32)))  # With fewer than 4 cells it does far worse.
+TUNING_STEPS, TUNING_BATCH, TUNING_RATE = 50, 8, 1e-3
 
 
-def best_random(objective, cost, seconds, seed):
-    plan, generator, tried, start = objective.plan, np.random.default_rng(seed), {}, time.process_time()
-    while not tried or time.process_time() - start < seconds:
-        shape = {key: generator.choice(values).item() for key, values in plan.dimensions.items()}
-        supernet, cells = objective.supernet(plan.settings.changed(shape)), random_cells(generator.integers(2**31))
-        if cost / 2 <= multiply_adds(branch := supernet.branch.model_copy(update={"cells": cells})) <= cost:
-            tried[branch] = supernet.derived(cells, CPU).fit(supernet.scored()).loss
+def best_random(objective, searched, seconds, seed):
+    shape = {f"speech.{name}": getattr(searched, name) for name in ("depth", "channels", "stride", "window")}
+    supernet, generator = objective.supernet(objective.plan.settings.changed(shape)), np.random.default_rng(seed)
+    cost, tried, spent = multiply_adds(searched), {}, 0
+    while spent < seconds:  # only the teaching counts against it, and the last draw may overrun
+        branch = searched.model_copy(update={"cells": random_cells(generator.integers(2**31))})
+        if LEAST_SHARE * cost <= multiply_adds(branch) <= cost:
+            start = time.process_time()
+            tried[branch] = supernet.derived(branch.cells, CPU).fit(supernet.scored()).loss
+            spent += time.process_time() - start
     return min(tried, key=tried.get), len(tried)
 
 
-def widest(branch, cost):
-    widths = (branch.model_copy(update={"cells": DARTS_V2, "channels": channels}) for channels in count(2, 2))
-    return [*takewhile(lambda one: multiply_adds(one) <= cost, widths)][-1]
+def darts_v2(searched):
+    shapes = ({"cells": DARTS_V2, "depth": depth, "channels": channels} for depth, channels in DARTS_V2_SHAPES)
+    branches = (searched.model_copy(update=shape) for shape in shapes)
+    return min(branches, key=lambda one: abs(multiply_adds(one) - multiply_adds(searched)))
 
 
-def scored(branch, features, train, held, seed):
-    """Teach in full, and return the loss and a ridge model's AUC on the speakers who are ``held`` out."""
-    lessons, places = (
-        Lessons(speech_of(features, branch, train, held), branch.window),
-        np.arange(len(features.recordings)),
-    )
-    trainer = Teaching(branch, lessons, lessons.rows_of(places[: len(train)]), branch.teaching_epochs, (seed,), CPU)
+def taught(branch, features, train, held, seed):
+    """Teach in full, and return the student with its size and its loss on the speakers who are ``held`` out."""
+    lessons = Lessons(speech_of(features, branch, train, held), branch.window)
+    heard, unheard = np.split(np.arange(len(features.recordings)), [len(train)])
+    trainer = Teaching(branch, lessons, lessons.rows_of(heard), branch.teaching_epochs, (seed,), CPU)
     trainer.fit(trainer.train[: trainer.training.batch_size])
-    loss = trainer._valid_loss(lessons.rows_of(places[len(train) :]))
-    with torch.no_grad():
-        vectors = trainer.student.eval().vectors(features.spectrograms()).double().numpy()
-    vectors = (vectors - vectors[train].mean(0)) / (vectors[train].std(0) + 1e-9) / vectors.shape[1] ** 0.5
-    slopes = ridge(vectors[train], Outcomes.of(features.recordings, train, "binary")).slopes
-    auc = roc_auc_score([features.recordings[row].label for row in held], vectors[held] @ (slopes[:, 1] - slopes[:, 0]))
     size = sum(weight.numel() for weight in trainer.student.parameters())
-    return {"loss": loss, "auc": auc, "multiply_adds": multiply_adds(branch), "parameters": size}
+    facts = {"loss": trainer._valid_loss(lessons.rows_of(unheard)), "parameters": size}
+    return trainer.student.eval(), facts | {"multiply_adds": multiply_adds(branch)}
 
 
-def study(data, seed, folder, changes):
-    plan = make_plan(
-        "darts_speech", None, False, {TEACHER: "openai/whisper-base", "modalities": "speech", "seed": seed} | changes
-    )
-    features = Features(read_corpus(data, plan.settings, ["speech"]).recordings, CPU.device)
-    train, held = folds(features.recordings, np.arange(len(features.recordings)), "binary", 5, 0)[seed % 5]
+@torch.no_grad()
+def probabilities(student, features, train, held):
+    vectors = student.vectors(features.spectrograms()).double().numpy()
+    vectors = (vectors - vectors[train].mean(0)) / (vectors[train].std(0) + 1e-9) / vectors.shape[1] ** 0.5
+    found = ridge(vectors[train], Outcomes.of(features.recordings, train, "binary"))
+    return softmax(vectors[held] @ found.slopes + found.intercepts, 1)[:, 1].tolist()
+
+
+def fine_tuned(student, features, train):
+    """Train all of ``student`` on the labels, through a linear head on one window of each recording in a batch."""
+    windows = [student.windows(features.spectrograms()[row]) for row in train]
+    labels = torch.tensor([features.recordings[row].label for row in train])
+    head = torch.nn.Linear(2 * student(windows[0][:1]).shape[2], 2)
+    torch.nn.init.zeros_(head.weight)
+    optimizer = torch.optim.Adam([*student.parameters(), *head.parameters()], TUNING_RATE)
+    for _ in range(TUNING_STEPS):
+        rows = torch.randperm(len(train))[:TUNING_BATCH]
+        frames = student.train()(torch.stack([windows[row][torch.randint(len(windows[row]), ())] for row in rows]))
+        vectors = torch.cat([pooled(one) for one in frames])
+        F.cross_entropy(head(vectors - vectors.mean(0)), labels[rows]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return student.eval()
+
+
+def fold(data, features, seed, changes, file, runtime, advance):
+    changes = {TEACHER: "openai/whisper-base", "modalities": "speech", "seed": seed} | changes
+    plan, (train, held) = make_plan("darts_speech", None, False, changes), splits(features)[seed]
+    folder = file.with_name(f"search-{time.time_ns()}")  # a search that resumed would seem to have taken less time
     objective = TeachingObjective(plan.teaching, features, train, folder)
     objective.supernet(plan.settings).scored()  # the teacher's time counts for neither side
     start = time.process_time()
     searched = search(plan, features, train, folder, CPU, data, inner=True).members[0].architecture.branches["taught"]
-    seconds, cost = time.process_time() - start, multiply_adds(searched)
-    drawn, tried = best_random(objective, cost, seconds, seed)
-    systems = {"searched": searched, "random": drawn, "DARTS_V2": widest(searched, cost)}
-    rows = [{"system": name, **scored(branch, features, train, held, seed)} for name, branch in systems.items()]
-    probe = Baselines(plan.recipe(), searched=plan.encoders()).run(
-        "probe", features, [Part(0, 0, train, train[:0], held)], folder, CPU
-    )
-    rows.append({"system": "teacher's probe", "auc": roc_auc_score(probe["label"], probe["probability"])})
-    return {"rows": rows, "seconds": seconds, "drawn": tried, "cells": searched.cells.model_dump()}
+    seconds = time.process_time() - start
+    drawn, tried = best_random(objective, searched, seconds, seed)
+    part = Part(0, 0, train, train[:0], held)
+    probe = Baselines(plan.recipe(), searched=plan.encoders()).run("probe", features, [part], folder, CPU)
+
+    def write(system, probability, facts):
+        write_json(file.with_name(f"{system}.json"), {"system": system, "probability": probability, **facts})
+
+    write("teacher's probe", probe["probability"].tolist(), {})
+    for system, branch in {"random": drawn, "DARTS_V2": darts_v2(searched), "searched": searched}.items():
+        student, facts = taught(branch, features, train, held, seed)
+        write(system, probabilities(student, features, train, held), facts)
+    write("searched, fine-tuned", probabilities(fine_tuned(student, features, train), features, train, held), {})
+    write_json(file, {"seconds": seconds, "drawn": tried, **searched.model_dump()})
+
+
+def report(folder, features):
+    rows, tables, searches = [], {}, [load_json(file) for file in sorted(folder.glob("fold*/search.json"))]
+    for seed, (_, held) in enumerate(splits(features)):
+        people = pd.DataFrame([vars(features.recordings[row]) for row in held])[["id", "speaker", "label"]]
+        for found in (one for file in folder.glob(f"fold{seed}/*.json") if "system" in (one := load_json(file))):
+            tables.setdefault(found["system"], []).append(people.assign(seed=0, probability=found.pop("probability")))
+            rows.append({"seed": seed, **found})
+    aucs = {name: score(pd.concat(parts, ignore_index=True), "binary")["auc"] for name, parts in tables.items()}
+    table = pd.DataFrame(rows).groupby("system").mean().drop(columns="seed")
+    table = table.join(pd.DataFrame(aucs).T[["mean", "low", "high"]].astype(float).rename(columns={"mean": "auc"}))
+    losses = pd.DataFrame(rows).pivot(index="seed", columns="system", values="loss").dropna(axis=1, how="all")
+    print(f"\n{folder.name}\n{table.round(3).to_string()}\n{losses.round(4)}")
+    print(f"The search wins in {(losses.idxmin(axis=1) == 'searched').sum()} of {len(searches)} seeds.")
+    print(pd.DataFrame(searches)[["seconds", "drawn", "depth", "channels", "stride", "window"]].round())
+    used = ["reduce"] + ["normal"] * all(one["depth"] > len(reductions(one["depth"])) for one in searches)
+    print(used, agreement(CELLS, [{name: one["cells"][name] for name in used} for one in searches], len(OPERATIONS)))
+    return table["auc"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--data", type=Path, nargs="+", required=True)
-    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     options = parser.parse_args()
-    for data in options.data:
-        name, results = (data if data.is_dir() else data.parent).name, []
-        for seed in range(options.seeds):
-            if not (file := options.out / name / f"{seed}.json").exists():
-                # A search that resumed would seem to have taken less time, so each attempt has a folder of its own.
-                found = study(data, seed, file.with_name(f"{seed}-{time.time_ns()}"), parse_changes(options.set))
-                file.write_text(json.dumps(found))
-            results.append(json.loads(file.read_text()))
-        table = pd.DataFrame([{"seed": seed, **row} for seed, one in enumerate(results) for row in one["rows"]])
-        losses = table.pivot(index="seed", columns="system", values="loss")
-        print(f"{name}\n{table.drop(columns='seed').groupby('system', sort=False).mean().round(4)}")
-        print(f"The search wins in {(losses.idxmin(axis=1) == 'searched').sum()} of {len(results)} seeds.")
-        print("Seconds, and random cells drawn in them:", *((round(one["seconds"]), one["drawn"]) for one in results))
-        if len(results) > 1:
-            print(agreement(CELLS, [one["cells"] for one in results], len(OPERATIONS)))
+    corpora, changes = {data: features_of(data, CPU.device) for data in options.data}, parse_changes(options.set)
+    jobs = {}
+    for seed in range(FOLDS):
+        for data, features in corpora.items():
+            (file := options.out / name_of(data) / f"fold{seed}" / "search.json").parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            jobs[file] = partial(fold, data, features, seed, changes, file)
+    complete(jobs, CPU, "Folds")
+    aucs = [report(options.out / name_of(data), features) for data, features in corpora.items()]
+    print(f"\nMean AUC\n{pd.concat(aucs, axis=1).mean(axis=1, skipna=False).round(3)}")
 
 
 if __name__ == "__main__":

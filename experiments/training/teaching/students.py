@@ -17,7 +17,7 @@ from experiments.training.trainer import within_memory
 from search_spaces.branches.taught import TaughtBranch
 from search_spaces.branches.taught.student import Student
 
-VERSION = 1  # of the cached weights
+VERSION = 2  # of the cached weights
 
 
 def teaching(branch: TaughtBranch, features: Features, rows: np.ndarray, seed: int, runtime: Runtime) -> Teaching:

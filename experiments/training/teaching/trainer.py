@@ -11,17 +11,21 @@ from torch.nn import functional as F
 
 from experiments.training.runtime import Runtime
 from experiments.training.teaching.lessons import PERIOD, WIDTH, Lessons
+from experiments.training.teaching.muon import Muon
 from experiments.training.trainer import Trainer
 from fusion.operators import Stream
 from search_spaces.architecture import Architecture
 from search_spaces.branches.modules import BranchModule
 from search_spaces.branches.taught import TaughtBranch
 from search_spaces.branches.taught.student import Student
+from search_spaces.darts.convolutions import Convolutions
 from search_spaces.learners import Gradient
 from search_spaces.model import Model
 
 EPOCH_STEPS = 50
-BATCH_FRAMES = 2048
+BATCH_FRAMES = 1024
+MATRIX_RATE, MAP_RATE = 3, 0.1  # of the cells' matrices and of the map to the teacher, as multiples of the rate
+PLANES = 3  # of the input. A convolution that reads no more channels than this is left to Adam.
 RISING = 0.1  # the share of the steps over which the rate rises, before it falls to 0
 
 
@@ -35,7 +39,7 @@ class _Imitation(BranchModule[Tensor]):
         nn.init.zeros_(self.project.get_parameter("weight"))
 
     def forward(self, inputs: Tensor) -> Stream:
-        return Stream(self.project(self.student(inputs).reshape(len(inputs), -1, self.joined)).flatten(1))
+        return Stream(self.project(self.student(inputs).relu().reshape(len(inputs), -1, self.joined)).flatten(1))
 
 
 class _Imitating(TaughtBranch):
@@ -95,6 +99,18 @@ class Teaching(Trainer):
         module = self.model.branches[TaughtBranch.name]
         assert isinstance(module, _Imitation)
         return module.student
+
+    def _optimizer(self, architecture: Architecture) -> Muon:
+        cells, rate = set(self.student.parameters()), self.training.rate
+        matrices = [module.matrices for module in self.student.modules() if isinstance(module, Convolutions)]
+        matrices += [weight for weight in self.weights if weight.dim() == 4 and weight.shape[1] > PLANES]
+        others = cells - set(matrices)
+        groups = [
+            {"params": matrices, "lr": MATRIX_RATE * rate},
+            {"params": [weight for weight in self.weights if weight in others], "lr": rate},
+            {"params": [weight for weight in self.weights if weight not in cells], "lr": MAP_RATE * rate},
+        ]
+        return Muon(groups, fused=self.runtime.fused_optimizer)
 
     def _batches(self, epoch: int) -> Iterator[tuple[np.ndarray, float]]:
         size = self.training.batch_size

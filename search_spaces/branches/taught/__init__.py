@@ -62,11 +62,11 @@ class TaughtBranch(Branch):
         128, "The frames, of 10 ms each, that the cells hear at a time.", search="choices"
     )
     teaching_epochs: int = setting(
-        40,
+        24,
         "The epochs of teaching. One is 50 steps, or one pass over the speech if that is shorter.",
         search="never", ge=1, le=10_000,
     )  # fmt: skip
-    teaching_rate: float = setting(6e-3, "The highest learning rate in teaching.", gt=0, le=10)
+    teaching_rate: float = setting(2.4e-2, "The highest learning rate in teaching.", gt=0, le=10)
 
     @classmethod
     def role(cls) -> str:

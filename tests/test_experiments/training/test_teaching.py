@@ -81,7 +81,7 @@ def test_the_vector_ignores_the_gain_and_exists_for_a_single_frame(branch):
 
 def test_a_shortlist_begins_with_the_favourite_and_keeps_to_its_cap():
     branch, weights = TaughtBranch(), np.random.default_rng(0).dirichlet(np.ones(len(OPERATIONS)), (2, len(EDGES)))
-    free = shortlist(weights, branch, SearchSettings())
+    free = list(shortlist(weights, branch, SearchSettings()))
     assert free[0] == derive(weights) and len(set(free)) == SearchSettings().shortlist
     for cap in (cheapest(branch), cheapest(branch) + 1):
         for cells in shortlist(weights, branch, SearchSettings(most_multiply_adds=cap)):
