@@ -99,7 +99,6 @@ _TAUGHT = {
     "search.most_skips": 2,
     "search.shortlist": 2,
     "search.rank_epochs": 3,
-    "search.reruns": 0,
     "text.pooling": "cls",
     "training.seeds": 3,
     **{
@@ -115,7 +114,15 @@ _TAUGHT_SPACE: Space = {
     "search.alpha_rate": (),
     **{key: SPACES["fusion"][key] for key in ("training.rate", "training.weight_decay")},
 }
-_TAUGHT_DEMO = {"search.trials": 2, "search.label_trials": 5}
+_TAUGHT_DEMO = {
+    "taught.depth": 3,
+    "taught.channels": 16,
+    "taught.teaching_epochs": 6,
+    "search.trials": 2,
+    "search.epochs": 5,
+    "search.rank_epochs": 2,
+    "search.label_trials": 4,
+}
 _TAUGHT_JOINT = _JOINT | {"search.one_shot": False, "search.label_trials": 30}
 # What the papers' silence most likely means: no standardising, no windows, and the recordings as distributed.
 _PLAIN = {"text.standardize": False, "text.overflow": "truncate", "data.audio": "whole"}

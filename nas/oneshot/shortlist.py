@@ -35,7 +35,8 @@ def shortlist(weights: np.ndarray, branch: TaughtBranch, search: SearchSettings)
         """Return the best cells at the lowest price for cost that brings them under the cap."""
         priced = (derive(scores - price * table / table.max(), search.most_skips) for price in PRICES)
         cap = search.most_multiply_adds or np.inf
-        return next(cells for cells in priced if fixed + (table * as_weights(cells)).sum() <= cap)
+        cells = next(cells for cells in priced if fixed + (table * as_weights(cells)).sum() <= cap)
+        return Cells(normal=cells.reduce, reduce=cells.reduce) if branch.only_reduces else cells
 
     found: set[Cells] = set()
     for draw in range(MOST_DRAWS * search.shortlist):

@@ -1,12 +1,14 @@
 """The supernet of cells that learn from a teacher. It ends with a shortlist of cells, and not with one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from experiments.training.learner import Epoch
 from experiments.training.runtime import Runtime
 from experiments.training.teaching.lessons import Lessons, speech_of
 from experiments.training.teaching.trainer import Teaching
@@ -54,6 +56,17 @@ class TaughtSupernet(Supernet):
         narrow = self.branch.model_copy(update={"channels": min(self.branch.channels, CHANNELS * (1 + partial))})
         trainer = Teaching(narrow, self.lessons, train, search.epochs, (self.seed, 0), runtime, partial)
         return HOOKS[search.strategy](trainer, self.lessons.rows_of(judges), self.settings)
+
+    def run(self, runtime: Runtime, checkpoint: Path, on_epoch: Callable[[Epoch], None], number: int) -> Trained:
+        """Train the supernet. See ``Supernet`` for ``runtime``, ``checkpoint``, ``on_epoch`` and ``number``.
+
+        In a stack without a normal cell, that cell's alphas stay noise, and so are replaced by the reduction cell's.
+        """
+        trained = super().run(runtime, checkpoint, on_epoch, number)
+        if self.branch.only_reduces:
+            for scores in (*trained.weights.values(), *trained.traces.values()):
+                scores[..., 0, :, :] = scores[..., 1, :, :]
+        return trained
 
     def derived(self, cells: Cells, runtime: Runtime) -> Teaching:
         """Return the trainer of a short teaching of ``cells`` in ``runtime``, which is the same for all cells."""

@@ -31,6 +31,7 @@ class Plan:
         given: The keys that the user set and, as ``space.KEY``, those that the user made dimensions.
         pool: The candidates, if the space is `auto`. The trials then add trained ones, if there are any.
         member: The search for the taught cells that join that pool, if they are yet to be chosen.
+        untaught: The search that the same options ask for with ``--teacher none``, if they name no teacher.
     """
 
     space: str
@@ -40,6 +41,7 @@ class Plan:
     given: frozenset[str] = frozenset()
     pool: Pool | None = None
     member: "Plan | None" = None
+    untaught: "Plan | None" = None
 
     @cached_property
     def first(self) -> dict[str, Any]:

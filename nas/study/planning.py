@@ -1,14 +1,16 @@
 """From a command's options to a plan, in the space and from the preset that they imply. Loads without torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from experiments.config.changes import SPEECH_MODEL, TEACHER, UNLABELLED, whole_path
 from experiments.config.presets import default_preset, preset_named
-from experiments.config.settings import Settings
+from experiments.config.settings import Settings, catalogue
 from nas.ensemble.pool import Pool
+from nas.study.config_file import read_config
 from nas.study.plan import Plan
 from nas.study.request import Request, merged
 from nas.study.resolving import check, open_dimensions, plan_of, resolved, trimmed, with_ridge
@@ -34,7 +36,8 @@ def make_plan(
     Args:
         space: The search space. Without it, the preset's is used, or else auto for a corpus and darts_speech for the
             demo. Settings that only darts_speech has choose that space.
-        preset: The starting point. Without it, the space's usual one is used.
+        preset: The starting point. Without it, the space's usual one is used. Its cells are taught, unless the teacher
+            is "none" or some setting is only for cells that learn from the labels.
         demo: Whether the corpus is the synthetic demo, whose presets are smaller.
         changes: Settings that are fixed, and so leave the space. The two encoders' may be lists. The teacher and
             the unlabelled recordings may be given under the names of their options.
@@ -55,16 +58,38 @@ def make_plan(
     if (space or preset_named(preset or "darts-demo").space) == "auto":
         request = merged(space, preset, demo, changes, config)
         return _auto(request, models, epochs, minutes, corpus, teaching or {})
-    if teaching:
-        preset = _taught_preset(space, preset, demo)
-    elif teaching is not None and (space == "fusion" or (preset and preset_named(preset).settings.kind != "cells")):
-        raise InputError("--teacher none goes only with a space or a preset whose cells can learn from the labels")
-    request = merged(space, preset, demo, changes | (teaching or {}), config)
     if several or minutes is not None:
         raise InputError(f"only --space auto takes {'several encoders of one modality' if several else '--minutes'}")
-    plan = resolved(with_ridge(request))
-    check(plan, request)
-    return trimmed(plan, epochs)
+
+    def planned(name: str | None) -> Plan:
+        request = merged(space, name, demo, {**changes, **(teaching or {})}, config)
+        check(plan := resolved(with_ridge(request)), request)
+        return trimmed(plan, epochs)
+
+    if teaching is None and preset is None and space in (None, "darts_speech", "joint"):
+        keys = {*changes, *(key for part in (read_config(config) if config else ()) for key in part)}
+        return _taught_if_possible(planned, default_preset(space or "darts_speech", demo, taught=True), keys)
+    if teaching == {} and (space == "fusion" or (preset and preset_named(preset).settings.kind != "cells")):
+        raise InputError("--teacher none goes only with a space or a preset whose cells can learn from the labels")
+    return planned(_taught_preset(space, preset, demo) if teaching else preset)
+
+
+def _taught_if_possible(planned: Callable[[str | None], Plan], preset: str, keys: set[str]) -> Plan:
+    """Return the plan from the ``preset`` of taught cells, unless the options, which set ``keys``, need other cells."""
+    try:
+        taught = planned(preset)
+    except InputError as error:
+        try:
+            return planned(None)
+        except InputError:
+            if any(key not in catalogue("taught") and key.startswith(("speech.", "cells.")) for key in keys):
+                raise
+            raise error from None
+    if not taught.teaching:
+        return planned(None)
+    with suppress(InputError):
+        return replace(taught, untaught=planned(None))
+    return taught
 
 
 def _teaching(teacher: Any, unlabelled: Any) -> dict[str, Any] | None:

@@ -17,6 +17,8 @@ def as_begun(plan: Plan, out: Path | None) -> Plan:
     """
     if out is None or not (record := find_record(out)):
         return plan
+    if plan.untaught and record.settings.get("preset") == plan.untaught.preset:
+        plan = plan.untaught
     try:
         stored, theirs, flat = record.settings, plan.given | set(record.given), plan.settings.flat()
         if (stored["preset"], stored["speech.kind"]) != (plan.preset, flat["speech.kind"]):

@@ -22,6 +22,7 @@ from experiments.runs import paths
 from experiments.runs.record import versions
 from experiments.runs.revisions import revisions
 from experiments.training.jobs import complete
+from experiments.training.learners import learner_of
 from experiments.training.runtime import Runtime
 from experiments.training.trainer import Untrainable
 from nas.ensemble.search import ensemble
@@ -32,6 +33,7 @@ from nas.study.objective import Objective
 from nas.study.plan import Plan
 from nas.study.sampling import announce
 from nas.study.teaching import TeachingObjective
+from search_spaces.darts.derivation import DARTS_V2
 from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
 
@@ -124,6 +126,26 @@ def search(
     genotype = genotype.model_copy(update={"provenance": provenance})
     write_json(folder / paths.GENOTYPE, genotype.model_dump(mode="json"))
     return genotype
+
+
+def search_seconds(plan: Plan, features: Features, rows: np.ndarray, folder: Path, runtime: Runtime) -> float:
+    """Estimate how long a search and one retraining take.
+
+    Args:
+        plan: The search.
+        features: The recordings.
+        rows: The rows that the search may see.
+        folder: The search's folder.
+        runtime: The device.
+    """
+    if not (teaching := plan.teaching):
+        fits = plan.settings.search.trials + 1
+        return fits * Objective(plan, features, rows, folder).seconds(plan.settings, runtime)
+    trial = TeachingObjective(teaching, features, rows, folder).seconds(teaching.settings, runtime)
+    rest = plan.after_teaching({CELLS: DARTS_V2.model_dump()})
+    full = learner_of(rest.settings.member, features, runtime).shared_seconds(rows)
+    labels = search_seconds(rest, features, rows, folder, runtime) if rest.dimensions else 0
+    return trial * teaching.settings.search.trials + full + labels
 
 
 def _students(trials: Sequence[FrozenTrial]) -> pd.DataFrame:

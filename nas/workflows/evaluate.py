@@ -85,8 +85,7 @@ def run(
     from experiments.files import write_text
     from experiments.training.protocols import Part
     from nas.reporting.plots import plot_run
-    from nas.study.objective import Objective
-    from nas.study.teaching import TeachingObjective
+    from nas.study.winner import search_seconds
     from nas.workflows.nested import nested
 
     _, rows, first = compute.runtime(), np.arange(len(recordings)), plan.settings.seed
@@ -106,12 +105,8 @@ def run(
     ):
         features = Features(recordings, runtime.device, unlabelled)
         if not (runtime.remote or plan.pool):
-            kind, first_plan = (TeachingObjective, plan.teaching) if plan.teaching else (Objective, plan)
-            seconds = kind(first_plan, features, outer[0].train, folder).seconds(first_plan.settings, runtime)
-            say(
-                f"Estimate: {duration(seconds * (plan.settings.search.trials + 1) * len(outer))} for {len(outer)} "
-                "searches in one process, before pruning."
-            )
+            seconds = len(outer) * search_seconds(plan, features, outer[0].train, folder, runtime)
+            say(f"Estimate: {duration(seconds)} for {len(outer)} searches in one process, before pruning.")
         predictions, winners = nested(plan, features, outer, folder, runtime, data)
         write_text(folder / paths.WINNERS, pd.DataFrame(winners, dtype=object).to_csv(index=False))
         rivals = Baselines(plan.recipe(), searched=plan.encoders())

@@ -59,6 +59,8 @@ def describe(plan: Plan) -> None:
     say(f"Plan: space {plan.space}, preset {plan.preset}. {trials}")
     if plan.teaching:
         say(f"  teacher of the cells: {plan.teaching.first['speech.teacher']}")
+    elif plan.searches_cells:
+        say("  teacher of the cells: none, so they learn from the labels alone")
     for name in sections(settings.kind):
         if not plan.inactive(key := f"{name}.model"):
             if plan.pool:

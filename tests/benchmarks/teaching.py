@@ -40,7 +40,7 @@ from nas.study.winner import search
 from search_spaces.branches.taught.cost import multiply_adds
 from search_spaces.branches.taught.student import pooled
 from search_spaces.darts.derivation import DARTS_V2, random_cells
-from search_spaces.darts.topology import OPERATIONS, reductions
+from search_spaces.darts.topology import OPERATIONS
 from search_spaces.spec import load_json
 from tests.benchmarks.labelled import FOLDS, features_of, name_of, splits
 
@@ -142,8 +142,8 @@ def report(folder, features):
     print(f"\n{folder.name}\n{table.round(3).to_string()}\n{losses.round(4)}")
     print(f"The search wins in {(losses.idxmin(axis=1) == 'searched').sum()} of {len(searches)} seeds.")
     print(pd.DataFrame(searches)[["seconds", "drawn", "depth", "channels", "stride", "window"]].round())
-    used = ["reduce"] + ["normal"] * all(one["depth"] > len(reductions(one["depth"])) for one in searches)
-    print(used, agreement(CELLS, [{name: one["cells"][name] for name in used} for one in searches], len(OPERATIONS)))
+    cells = [{"reduce": one["cells"]["reduce"]} for one in searches]  # a stack of two has no normal cell
+    print(agreement(CELLS, cells, len(OPERATIONS)))
     return table["auc"]
 
 

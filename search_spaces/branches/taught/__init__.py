@@ -93,6 +93,11 @@ class TaughtBranch(Branch):
         """The frames of the spectrogram to each of the student's."""
         return int(self.stride * 2 ** len(reductions(self.depth)))
 
+    @property
+    def only_reduces(self) -> bool:
+        """Whether the stack is too short to have a normal cell."""
+        return self.depth == len(reductions(self.depth))
+
     def lesson(self) -> tuple[SslBranch, list[tuple[int, ...]]]:
         """Return the teacher as an encoder, and its states that are taught: one at mid-height, and one near the top."""
         depth = family_of(self.teacher, option_of(self.role())).depth
@@ -133,5 +138,5 @@ class TaughtBranch(Branch):
 
     def describe(self) -> list[str]:
         """Return the input, the size of the stack and the teacher."""
-        shape = f"{self.depth} cells, {self.channels} channels"
+        shape = f"{self.depth} {'reduction ' * self.only_reduces}cells, {self.channels} channels"
         return [f"log-Mel windows of {self.window / 100:g} s", shape, f"taught by {without_folders(self.teacher)}"]

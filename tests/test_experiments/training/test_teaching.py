@@ -9,6 +9,7 @@ from experiments.corpus.loading import load_corpus
 from experiments.features.store import Features
 from experiments.training.runtime import CPU
 from experiments.training.teaching.lessons import PERIOD, WIDTH, Lessons, Speech, speech_of
+from experiments.training.teaching.muon import orthogonalised
 from experiments.training.teaching.trainer import Teaching
 from nas.oneshot.shortlist import cheapest, shortlist
 from search_spaces.branches.taught import BANDS, TaughtBranch
@@ -86,3 +87,13 @@ def test_a_shortlist_begins_with_the_favourite_and_keeps_to_its_cap():
     for cap in (cheapest(branch), cheapest(branch) + 1):
         for cells in shortlist(weights, branch, SearchSettings(most_multiply_adds=cap)):
             assert multiply_adds(branch.model_copy(update={"cells": cells})) <= cap
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 8), (2, 24, 8), (1, 8, 72)])
+def test_an_orthogonalised_matrix_keeps_its_directions_and_has_singular_values_near_one(shape):
+    matrices = 1e-3 * torch.randn(shape, generator=torch.manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    middle = left.mT @ orthogonalised(matrices) @ right.mT
+    values = middle.diagonal(dim1=1, dim2=2)
+    assert torch.allclose(middle, values.diag_embed(), atol=1e-3) and ((values - 1).abs() < 0.35).all()
+    assert not orthogonalised(torch.zeros(shape)).any()

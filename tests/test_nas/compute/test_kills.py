@@ -72,6 +72,12 @@ def test_twenty_kills_over_search_and_retrain_change_nothing(joint, monkeypatch)
     survives(["retrain", "search-0/genotype.json", "--seeds", 2, "--epochs", 6], 8, monkeypatch)
 
 
+def test_kills_change_nothing_in_taught_cells(tiny_manifest, tmp_path, monkeypatch):
+    words = "--data", tiny_manifest, "--teacher", tiny.whisper_model(tmp_path / "teacher"), "--modalities", "speech"
+    survives(["search", *words, "--set", "speech.channels=16", "--trials", 1, "--epochs", 2], 2, monkeypatch)
+    survives(["retrain", "search-0/genotype.json", "--seeds", 2], 2, monkeypatch)
+
+
 def test_evaluate_and_reproduce_survive_kills(tiny_manifest, tiny_text, tiny_speech, monkeypatch):
     words = "--data", tiny_manifest, "--text-model", tiny_text, "--speech-model", tiny_speech, "--epochs", 3
     survives(["evaluate", "--space", "fusion", *words, "--trials", 3, "--folds", 2, "--repeats", 1], 2, monkeypatch)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from experiments.config.changes import TEACHER
 from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
@@ -27,6 +28,28 @@ def test_one_shot_keeps_what_its_supernet_cannot_choose(changes):
     encoder = plan.settings.branch("ssl")
     assert (encoder.pooling, encoder.layer_mix, encoder.last_layers) == ("attentive", "last", 2)
     assert plan.relaxed == ("fusion.operator",) and "attentive" in plan.values("speech.pooling")
+
+
+@pytest.mark.parametrize(
+    ("space", "demo", "changes", "preset"),
+    [
+        ("darts_speech", False, {}, "darts-taught"),
+        ("joint", False, {"speech.depth": 3}, "joint-taught"),
+        (None, True, {}, "darts-taught-demo"),
+        ("darts_speech", False, {TEACHER: "None"}, "darts-practical"),
+        ("darts_speech", False, {"speech.image.size": 64}, "darts-practical"),
+        ("darts_speech", False, {"modalities": "text"}, "darts-practical"),
+        ("joint", True, ONE_SHOT, "joint-demo"),
+    ],
+)
+def test_cells_are_taught_unless_an_option_is_only_for_other_cells(space, demo, changes, preset):
+    assert make_plan(space, None, demo, changes).preset == preset
+
+
+@pytest.mark.parametrize("key", ["speech.stride", "speech.image.size"])
+def test_a_bad_value_is_blamed_on_itself_whichever_cells_it_is_for(key):
+    with pytest.raises(InputError, match=f"{key}: Input should be a multiple"):
+        make_plan("darts_speech", None, False, {key: 33})
 
 
 def test_one_shot_chooses_a_single_layer_only_where_it_can():

@@ -14,7 +14,8 @@ from search_spaces.genotype import read_genotype
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("no_plots")
-SMALL = {"speech.depth": 2, "speech.channels": 8, "speech.stride": 4, "search.shortlist": 2}
+SHAPE = {"speech.depth": 2, "speech.channels": 8, "speech.stride": 4, "speech.window": 64}
+SMALL = SHAPE | {"search.reruns": 0}
 
 
 @pytest.fixture
@@ -66,6 +67,24 @@ def test_the_labels_then_choose_the_fusion_and_the_encoder_by_cross_validation(c
     corpus = Path(words[1]).parent
     command("explain", "model", corpus / "017.wav", "--transcript", corpus / "017.txt", "--out", "page.html")
     assert "only cells" in command("export", "model", "--onnx", status=2).err and not Path("model/model.onnx").exists()
+
+
+def test_a_stack_of_two_reports_only_on_its_reduction_cell(command, words):
+    genotype = searched(command, *words, "--modalities", "speech", "--set", "search.reruns=1")
+    cells, figures = genotype.members[0].architecture.cells, genotype.provenance.search["diagnostics"]["speech.cells"]
+    assert cells.normal == cells.reduce and figures["seeds"] == 2
+
+
+def test_a_search_that_began_without_a_teacher_resumes_without_one(command, tiny_manifest):
+    words = "--space", "darts_speech", "--data", tiny_manifest, "--modalities", "speech", "--strategy", "draw"
+    words += "--epochs", 1, "--set", "speech.depth=1", "--set", "speech.channels=8"
+    searched(command, *words, "--teacher", "none", "--trials", 1)
+    assert searched(command, *words, "--trials", 2).provenance.preset == "darts-practical"
+
+
+def test_evaluate_teaches_inside_each_fold(command, words):
+    printed = command("evaluate", *words[:-2], "--modalities", "speech", "--folds", 2, "--repeats", 1, "--out", "e").err
+    assert "Estimate: " in printed and len(pd.read_csv("e/predictions.csv")) == 16
 
 
 def test_taught_cells_are_a_family_of_the_auto_space(command, tiny_manifest, teacher):
@@ -143,7 +162,7 @@ def test_what_cannot_apply_is_refused(command, words, more, message):
 def test_onnxruntime_matches_predict_at_any_length(command, settings, teacher, tiny_manifest):
     onnxruntime, settings = pytest.importorskip("onnxruntime"), {**settings, "modalities": "speech"}
     taught = settings.pop("taught", False)
-    settings |= SMALL if taught else tiny.CELLS | {"training.protocol": "holdout"}
+    settings |= SHAPE if taught else tiny.CELLS | {"training.protocol": "holdout"}
     options = ["--teacher", teacher if taught else "none", "--strategy", "draw", "--trials", 1, "--epochs", 1]
     searched(command, "--data", tiny_manifest, *options, *tiny.sets(settings))
     command("retrain", "search/genotype.json", "--seeds", 1, "--epochs", 3, "--out", "model")
