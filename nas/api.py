@@ -1,7 +1,6 @@
 """The Python interface. ``settings`` are the keys of ``--set``, and bad input raises ``InputError``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,151 +10,51 @@ from experiments.config.settings import Settings
 from experiments.corpus import loading as corpora
 from experiments.corpus.layouts import LAYOUTS
 from experiments.corpus.layouts.layout import Layout
-from experiments.corpus.recording import Recording, Row
+from experiments.corpus.recording import Row
 from experiments.runs import paths
 from experiments.runs.model_folder import open_model
 from nas.compute.resources import Compute
+from nas.results import Retraining, Scored, Search
 from nas.study.database import database_at
+from nas.study.plan import Plan
 from nas.study.planning import make_plan
-from nas.workflows.trained import Place, TrainedModel
+from nas.workflows.given import Corpus, Data, Place, located, optional_path, path_of
+from nas.workflows.purpose import Purpose
+from nas.workflows.trained import TrainedModel
 from search_spaces.branches.base import Branch
 from search_spaces.branches.vector import VectorBranch
 from search_spaces.encoders.families import SpeechFamily
 from search_spaces.errors import InputError
-from search_spaces.genotype import Genotype, read_genotype
+from search_spaces.genotype import read_genotype
 from search_spaces.plugins import add_branch, add_cell_operation, add_fusion_operator, add_speech_family
 from search_spaces.rules import setting
-from search_spaces.spec import load_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from experiments.runs.search_files import EnsembleFiles
-
 __all__ = [
-    "Branch", "Corpus", "InputError", "Layout", "Retraining", "Row", "Search", "SpeechFamily", "TrainedModel",
+    "Branch", "Corpus", "InputError", "Layout", "Retraining", "Row", "Scored", "Search", "SpeechFamily", "TrainedModel",
     "VectorBranch", "add_branch", "add_cell_operation", "add_corpus", "add_fusion_operator", "add_speech_family",
-    "features", "load_corpus", "load_model", "retrain", "search", "setting",
+    "compare", "controls", "evaluate", "features", "load_corpus", "load_model", "report", "retrain", "score", "search",
+    "setting",
 ]  # fmt: skip
 
-
-@dataclass(frozen=True)
-class Corpus:
-    """A corpus that has been read, with the settings that it was read by. Its notes end with any warnings."""
-
-    path: Path | None  # None is the synthetic demo
-    settings: Mapping[str, Any]
-    recordings: tuple[Recording, ...]
-    notes: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        return f"Corpus({self.path or 'synthetic demo'}, {len(self.recordings)} recordings)"
-
-    def table(self) -> "pd.DataFrame":
-        """Return a row for each recording, without its text."""
-        import pandas as pd
-
-        columns = "id", "speaker", "label", "split", "score", "age", "sex", "seconds", "audio", "transcript"
-        return pd.DataFrame([{name: getattr(one, name) for name in columns} for one in self.recordings])
+Run = Search | Scored | Place
+Space = Literal["auto", "darts_speech", "fusion", "joint"]
 
 
-@dataclass(frozen=True)
-class Search:
-    """A finished search, read from its ``folder``. Its tables, apart from ``trials``, are those of the auto space."""
-
-    folder: Path
-
-    @property
-    def genotype(self) -> Genotype:
-        """The model that the search chose."""
-        return read_genotype(self.folder / paths.GENOTYPE)
-
-    @property
-    def trials(self) -> "pd.DataFrame":
-        """A row for each trial: its state, validation loss, seconds and settings. The auto space may have run none."""
-        import pandas as pd
-
-        from experiments.runs.search_files import OUTCOME_COLUMNS
-
-        if not (path := self.folder / paths.TRIALS_TABLE).exists() and (self.folder / paths.LEADERBOARD).exists():
-            return pd.DataFrame(columns=OUTCOME_COLUMNS)
-        return pd.read_csv(path)
-
-    @property
-    def leaderboard(self) -> "pd.DataFrame":
-        """A row for each candidate of the auto space, with its scores and weight. The best, on top, are optimistic."""
-        return self._ensemble().leaderboard
-
-    @property
-    def layers(self) -> "pd.DataFrame":
-        """The scores of each encoder by pooling and layer. The layer is text, since it may be "all"."""
-        return self._ensemble().layers
-
-    @property
-    def families(self) -> "pd.DataFrame":
-        """A row for each family, with its weight, its scores alone, and the ensemble's with and without it."""
-        return self._ensemble().families
-
-    @property
-    def markers(self) -> "pd.DataFrame":
-        """Each marker's effect size among the training speakers, with a 95% interval that is not corrected."""
-        return self._ensemble().markers
-
-    @property
-    def dropped(self) -> list[str]:
-        """The encoders that were tried and that no member reads."""
-        return self._ensemble().dropped
-
-    @property
-    def found_signal(self) -> bool:
-        """Whether the ensemble's held-out loss is clearly below that of a model that knows nothing."""
-        return self._ensemble().found_signal
-
-    @property
-    def summary(self) -> str:
-        """What mattered, as the command prints it."""
-        from nas.reporting.mattered import summary
-
-        return summary(self._ensemble())
-
-    def _ensemble(self) -> "EnsembleFiles":
-        from experiments.runs.saved import open_run
-        from experiments.runs.search_files import read_ensemble
-
-        if not (found := read_ensemble(open_run(self.folder))):
-            raise InputError(f"{self.folder}: only a finished search of the auto space says what mattered; see trials")
-        return found
-
-
-@dataclass(frozen=True)
-class Retraining:
-    """A finished retraining, read from its folder."""
-
-    folder: Path
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """The scores of the model, the baselines and the controls, as metrics.json holds them."""
-        return dict(load_json(self.folder / paths.METRICS))
-
-    @property
-    def predictions(self) -> "pd.DataFrame":
-        """A row for each test recording and seed."""
-        from experiments.evaluation.predictions import read_predictions
-
-        return read_predictions(self.folder / paths.PREDICTIONS)
-
-
-def load_corpus(path: Place | None = None, settings: Mapping[str, Any] | None = None) -> Corpus:
-    """Read the manifest or corpus folder at ``path``, or else the synthetic demo, by these ``data.*`` ``settings``."""
-    changes, place = data_changes(settings or {}), _path(path)
-    found = corpora.load_corpus(place, Settings().changed(changes).data, audio=False, text=False, labels=False)
+def load_corpus(path: Data | None = None, settings: Mapping[str, Any] | None = None) -> Corpus:
+    """Read the manifest, folder or DataFrame ``path``, or else the synthetic demo, by these ``data.*`` ``settings``."""
+    place, changes = located(path, settings)
+    found = corpora.load_corpus(
+        place, Settings().changed(data_changes(changes)).data, audio=False, text=False, labels=False
+    )
     return Corpus(place, changes, found.recordings, found.notes)
 
 
 def search(
-    data: Corpus | Place | None = None,
-    space: Literal["auto", "darts_speech", "fusion", "joint"] | None = None,
+    data: Data | None = None,
+    space: Space | None = None,
     *,
     speech_models: Place | Sequence[Place] = (),
     text_models: Place | Sequence[Place] = (),
@@ -176,7 +75,7 @@ def search(
     """Search for a model, as ``dementia-nas search`` does. The same call again resumes.
 
     Args:
-        data: A corpus or its path. Without it, the synthetic demo.
+        data: A corpus, its path or a DataFrame. Without it, the synthetic demo.
         space: The search space. Without it, the preset's, or else auto for a corpus and darts_speech for the demo.
         speech_models: The speech encoder, by its name or its folder. The auto space takes several.
         text_models: The same for text encoders.
@@ -196,25 +95,67 @@ def search(
     """
     from nas.workflows.search import run
 
-    options: dict[str, Any] = {SPEECH_MODEL: speech_models, "text.model": text_models, "columns.names": columns}
-    options |= {TEACHER: teacher, UNLABELLED: unlabelled}
-    path, changes = _data(data, settings, {"search.trials": trials} | {k: v or None for k, v in options.items()})
-    plan, database = (
-        make_plan(space, preset, path is None, changes, _path(config), epochs, minutes, path),
-        storage and database_at(storage),
-    )
+    path, plan = _planned(
+        data, space, speech_models, text_models, teacher, unlabelled, minutes, trials, epochs, preset, config, columns,
+        settings,
+    )  # fmt: skip
+    compute, database = Compute(device, workers=workers), database_at(storage) if storage else None
+    return Search(run(plan, path, optional_path(out), compute, database, hand_over=False).folder)
+
+
+def evaluate(
+    data: Data | None = None,
+    space: Space | None = None,
+    *,
+    folds: int | None = None,
+    repeats: int | None = None,
+    leave_out: str | None = None,
+    all_speakers: bool = False,
+    prevalence: float | None = None,
+    out: Place | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    **options: Any,
+) -> Scored:
+    """Score a whole search by nested cross-validation, as ``dementia-nas evaluate`` does.
+
+    Args:
+        data: A corpus, its path or a DataFrame. Without it, the synthetic demo.
+        space: The search space, as for ``search``.
+        folds: The number of outer folds, which is 5 by default.
+        repeats: How many times the speakers are dealt into folds, which is twice by default.
+        leave_out: A column, such as the site, whose values are held out in turn in place of folds.
+        all_speakers: Whether the test speakers take part, which counts as a scoring of the test set.
+        prevalence: The share of cases at which predictive values are given.
+        out: The run folder. Without it, one under runs/.
+        device: auto, cpu, cuda, cuda:N or mps.
+        workers: The processes that share the work.
+        **options: The arguments of ``search`` that describe the search, from ``speech_models`` to ``settings``.
+    """
+    from nas.workflows.evaluate import run
+
+    if (folds is not None and folds < 2) or (repeats is not None and repeats < 1):
+        raise InputError("evaluate needs 2 folds or more, and 1 repeat or more")
+    path, plan = _planned(data, space, **options)
+    how: dict[str, Any] = {"folds": folds, "repeats": repeats, "leave_out": leave_out, "prevalence": prevalence}
     compute = Compute(device, workers=workers)
-    return Search(run(plan, path, _path(out), compute, database or None, hand_over=False).folder)
+    return Scored(run(plan, path, optional_path(out), all_speakers=all_speakers, compute=compute, **how))
 
 
 def retrain(
     genotype: Search | Place,
-    data: Corpus | Place | None = None,
+    data: Data | None = None,
     *,
     seeds: int | None = None,
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
     baselines: Sequence[str] = (),
+    final: bool = False,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    prevalence: float | None = None,
+    learning_curve: bool = False,
+    estimate: Run | None = None,
     out: Place | None = None,
     device: str = "auto",
     workers: int | None = None,
@@ -223,11 +164,17 @@ def retrain(
 
     Args:
         genotype: A search, or the path of a genotype.
-        data: A corpus or its path. Without it, the search's.
+        data: A corpus, its path or a DataFrame. Without it, the search's.
         seeds: How many times to train from fresh weights.
         epochs: The most epochs that one model trains for.
         settings: Settings to change, by the keys of ``--set``.
         baselines: The baselines to run beside the cheap ones.
+        final: Whether the test speakers train too, for the model that will be used.
+        sensitivity: The sensitivity for which the threshold is set, such as 0.9.
+        specificity: Or else the specificity.
+        prevalence: The share of cases at which predictive values are given.
+        learning_curve: Whether the model is also cross-validated on shares of the training speakers.
+        estimate: The evaluation that a final model's card quotes, if it is not found by itself.
         out: The run folder. Without it, one under runs/.
         device: auto, cpu, cuda, cuda:N or mps.
         workers: The processes that share the work.
@@ -236,7 +183,7 @@ def retrain(
     from experiments.evaluation.baselines import chosen_baselines
     from nas.workflows.retrain import run
 
-    file = genotype.folder / paths.GENOTYPE if isinstance(genotype, Search) else Path(genotype).expanduser()
+    file = genotype.folder / paths.GENOTYPE if isinstance(genotype, Search) else path_of(genotype)
     found, (path, changes) = (
         read_genotype(file),
         _data(data, settings, {"training.seeds": seeds, EPOCHS: epochs}),
@@ -246,11 +193,81 @@ def retrain(
     known = recipe_of(found).shared.flat() if str(path and path.resolve()) == found.provenance.data else {}
     changes = {key: value for key, value in changes.items() if not key.startswith("data.") or known.get(key) != value}
     names, compute = chosen_baselines(",".join(baselines)), Compute(device, workers=workers)
-    return Retraining(run(file, found, path, _path(out), changes, names, {}, compute).folder)
+    purpose = Purpose(
+        final, sensitivity, specificity, prevalence, learning_curve, _folder(estimate) if estimate else None
+    )
+    return Retraining(run(file, found, path, optional_path(out), changes, names, {}, compute, purpose))
+
+
+def score(
+    model: TrainedModel | Retraining | Place,
+    data: Data,
+    *,
+    prevalence: float | None = None,
+    by: str | Sequence[str] = (),
+    other_people: bool = False,
+    recogniser: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Place | None = None,
+    device: str | None = None,
+) -> Scored:
+    """Score a frozen model on another cohort and write its report, as ``dementia-nas score`` does.
+
+    Args:
+        model: A trained model, a retraining, or the folder of one or of an exported model.
+        data: The cohort: a corpus, its path or a DataFrame.
+        prevalence: The share of cases at which predictive values are given.
+        by: The columns by which the report gives results.
+        other_people: Whether speakers who have the names of training speakers are other people.
+        recogniser: The speech recogniser for recordings that have no transcript.
+        settings: The ``data.*`` settings by which the cohort is read.
+        out: The run folder. Without it, one under runs/.
+        device: auto, cpu, cuda, cuda:N or mps. Without it, the model's.
+    """
+    from experiments.corpus.sources import DEMO
+    from nas.workflows.score import run
+
+    loaded, (path, changes) = model if isinstance(model, TrainedModel) else load_model(model), located(data, settings)
+    how: dict[str, Any] = {"prevalence": prevalence, "by": _names(by), "other_people": other_people}
+    how |= {"recogniser": recogniser, "device": device or loaded.device}
+    return Scored(run(loaded.folder, path or DEMO, optional_path(out), changes, **how))
+
+
+def compare(first: Run, second: Run) -> "pd.DataFrame":
+    """Return a row for each metric of two scored runs: ``first``, ``second``, their difference, its interval and p."""
+    import pandas as pd
+
+    from nas.workflows.compare import run
+
+    return pd.DataFrame(run(_folder(first), _folder(second)).metrics).T.astype(float).rename_axis("metric")
+
+
+def controls(data: Data | None = None, *, settings: Mapping[str, Any] | None = None) -> dict[str, dict[str, Any]]:
+    """Return the metrics of each control on ``data``, by its name. The ``settings`` are ``task`` and ``data.*``."""
+    from nas.workflows.controls import run
+
+    path, changes = located(data, settings)
+    return run(path, Settings().changed(data_changes(changes, "task"), "options")).scores
+
+
+def report(
+    run: Run, out: Place | None = None, *, by: str | Sequence[str] = (), prevalence: float | None = None
+) -> Path:
+    """Write a run as one HTML page, as ``dementia-nas report`` does, and return the page's path.
+
+    Args:
+        run: A search, retraining, evaluation or scoring, or its folder.
+        out: An .html file, or a folder for report.html. Without it, the page goes into the run folder.
+        by: The columns by which results are given, beside sex and age.
+        prevalence: The share of cases at which predictive values are given, if not the run's own.
+    """
+    from nas.workflows.report import run as write
+
+    return write(_folder(run), optional_path(out), _names(by), prevalence)
 
 
 def features(
-    data: Corpus | Place | None = None,
+    data: Data | None = None,
     *,
     speech_models: Place | Sequence[Place] = (),
     text_models: Place | Sequence[Place] = (),
@@ -262,7 +279,7 @@ def features(
     """Return each recording's id, markers and pooled layers as a row, as ``dementia-nas features`` writes them.
 
     Args:
-        data: A corpus or its path. Without it, the synthetic demo.
+        data: A corpus, its path or a DataFrame. Without it, the synthetic demo.
         speech_models: One or more speech encoders, each by its name or its folder.
         text_models: The same for text encoders.
         language_model: The model that gives coherence and surprisal, or "none" to leave those markers out.
@@ -295,8 +312,7 @@ def load_model(
     """
     given = {"speech": speech_model, "text": text_model}
     moved = {role: [str(m)] if isinstance(m, str | Path) else list(map(str, m)) for role, m in given.items() if m}
-    folder = run.folder if isinstance(run, Retraining) else Path(run).expanduser()
-    return TrainedModel(open_model(folder, moved), device)
+    return TrainedModel(open_model(_folder(run), moved), device)
 
 
 def add_corpus(layout: Layout) -> None:
@@ -304,12 +320,36 @@ def add_corpus(layout: Layout) -> None:
     LAYOUTS[:] = [*(known for known in LAYOUTS if known.name != layout.name), layout]
 
 
-def _path(place: Place | None) -> Path | None:
-    return None if place is None else Path(place).expanduser()
+def _folder(run: Run) -> Path:
+    return run.folder if isinstance(run, Search | Scored) else path_of(run)
+
+
+def _names(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _data(
-    data: Corpus | Place | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any]
+    data: Data | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any]
 ) -> tuple[Path | None, dict[str, Any]]:
-    path, own = (data.path, data.settings) if isinstance(data, Corpus) else (_path(data), {})
-    return path, {**own, **(settings or {}), **{k: v for k, v in options.items() if v is not None}}
+    return located(data, {**(settings or {}), **{k: v for k, v in options.items() if v is not None}})
+
+
+def _planned(
+    data: Data | None,
+    space: Space | None,
+    speech_models: Place | Sequence[Place] = (),
+    text_models: Place | Sequence[Place] = (),
+    teacher: Place | None = None,
+    unlabelled: Place | None = None,
+    minutes: float | None = None,
+    trials: int | None = None,
+    epochs: int | None = None,
+    preset: str | None = None,
+    config: Place | None = None,
+    columns: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> tuple[Path | None, Plan]:
+    options: dict[str, Any] = {SPEECH_MODEL: speech_models, "text.model": text_models, "columns.names": columns}
+    options |= {TEACHER: teacher, UNLABELLED: unlabelled}
+    path, changes = _data(data, settings, {"search.trials": trials} | {k: v or None for k, v in options.items()})
+    return path, make_plan(space, preset, path is None, changes, optional_path(config), epochs, minutes, path)

@@ -27,14 +27,25 @@ class DataOptions(Spec):
         "Whether the interviewer is cut out if every training recording has time marks (`participant`), wherever "
         "there are marks (`marked`), or never (`whole`).",
     )
-    test_fraction: float = _fixed(0.3, "The share of the speakers set aside where there is no test split.", gt=0, lt=1)
+    name: str | None = _fixed(None, "What captions, tables and the model card call the corpus.")
+    test_fraction: float = _fixed(
+        0.3, "The share of the speakers set aside where there is no split. At 0, everyone trains.", ge=0, lt=1
+    )
     split_seed: int = _fixed(0, "The seed that chooses them.", ge=0, lt=2**31)
     task: str | None = _fixed(None, "The speaking tasks to read, joined by commas.")
+    only: str | None = _fixed(None, "The rows to read, by their cell in one column, as in `site=Leeds,York`.")
+    label_column: str | None = _fixed(None, "The manifest's column that holds the label, if it is not headed `label`.")
+    score_column: str | None = _fixed(None, "The same for the score, such as `MoCA`.")
     cases: str | None = _fixed(None, "The groups labelled 1, such as `AD,MCI`. Other groups are left out.")
     controls: str | None = _fixed(None, "The groups labelled 0.")
     exclude: str | None = _fixed(None, "The ids or speakers to leave out.")
     speaker: str | None = _fixed(
         None, "What names the person, such as `column:code`, `folder` or `name:1-2`, or `recording` if each is another."
+    )
+    visit: str | None = _fixed(
+        None,
+        "Which of a person's recordings are pooled into one answer: those that agree in `column:HEADING`, all of them "
+        "(`speaker`) or none (`recording`). Without it, a `visit` or `task` column decides.",
     )
     labels: str | None = _fixed(None, "A table of labels that lies outside the corpus.")
     media: str | None = _fixed(None, "A folder of audio that lies outside the corpus.")
@@ -62,6 +73,20 @@ class DataOptions(Spec):
                 "must be recording, or say what names the person: column:HEADING, filled:HEADING, folder, folder2, "
                 "name, id, or some of a name's parts, as in name:1-2"
             )
+        return value
+
+    @field_validator("visit")
+    @classmethod
+    def _visit_term(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch("speaker|recording|column:.+", value):
+            raise ValueError("must be column:HEADING, speaker or recording")
+        return value
+
+    @field_validator("only")
+    @classmethod
+    def _condition(cls, value: str | None) -> str | None:
+        if value is not None and not all(map(names, value.partition("=")[::2])):
+            raise ValueError("must name a column and its values, as in site=Leeds,York")
         return value
 
     @field_validator("labels", "media", mode="before")

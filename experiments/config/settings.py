@@ -99,11 +99,13 @@ class Settings(Spec):
     def record(self, searched: Collection[str] = ()) -> dict[str, Any]:
         """Return ``flat`` as a run records it: without the branches that are off, unless their switch is ``searched``.
 
-        A run therefore stays the same run when a plug-in or a later version adds a branch.
+        A run therefore stays the same run when a plug-in or a later version adds a branch. The corpus's name, which
+        changes no result, is left out too.
         """
         off = [name for name in _optional() if name not in self.switches and switch_of(name) not in searched]
         absent = {*off, *map(switch_of, off), *["columns"] * (not self.branch("columns").names)}
-        return {key: value for key, value in self.flat().items() if key.partition(".")[0] not in absent}
+        absent |= {"data.name", *(f"data.{name}" for name in _RECORDED_IF_SET if getattr(self.data, name) is None)}
+        return {key: value for key, value in self.flat().items() if not absent & {key, key.partition(".")[0]}}
 
     @property
     def architecture(self) -> Architecture:
@@ -207,6 +209,7 @@ class Settings(Spec):
         return self
 
 
+_RECORDED_IF_SET = "only", "label_column", "score_column", "visit"
 _TOP = "seed", "task", "modalities", "learner"
 _SECTIONS: dict[str, type[Spec]] = {
     "fusion": Fusion,

@@ -15,9 +15,10 @@ from experiments.corpus.sources import LAYOUT_OPTIONS, list_corpus
 from search_spaces.errors import InputError
 
 GROUPS = ("cases", "controls")
-COHORT = (*GROUPS, "exclude")
+LABELLING = (*GROUPS, "label_column")
+COHORT = (*GROUPS, "exclude", "only")
 SPLIT = ("test_fraction", "split_seed")
-_NOT_FOR_LISTING = (*SPLIT, "audio", "duplicates", "participant")
+_NOT_FOR_LISTING = (*SPLIT, "audio", "duplicates", "participant", "name", "visit")
 
 
 def is_path(value: Any) -> bool:
@@ -81,10 +82,10 @@ def fitted(path: Path | None, options: DataOptions, given: Collection[str]) -> t
 
 
 def _choices(options: DataOptions, given: Collection[str]) -> Iterator[list[str]]:
-    """Yield the sets of settings that could be dropped, smallest first. The two groups only go together."""
+    """Yield the sets of settings that could be dropped, smallest first. Those that give the labels go together."""
     changed = [name for name in options.changed(*DataOptions.model_fields) if name not in (*given, *_NOT_FOR_LISTING)]
-    units = [[name] for name in changed if name not in GROUPS]
-    units += [groups] if (groups := [name for name in changed if name in GROUPS]) else []
+    units = [[name] for name in changed if name not in LABELLING]
+    units += [groups] if (groups := [name for name in changed if name in LABELLING]) else []
     for size in range(len(units) + 1):
         yield from (list(chain(*chosen)) for chosen in combinations(units, size))
 

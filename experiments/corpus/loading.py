@@ -13,6 +13,7 @@ from experiments.corpus.leaks.copies import separate
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.recording import Recording
 from experiments.corpus.sources import DEMO_NAME, list_corpus
+from experiments.corpus.visits import with_visits
 
 WARNING = "Warning: "  # begins each note that is a warning
 
@@ -28,11 +29,7 @@ class LoadedCorpus:
     notes: tuple[str, ...] = ()  # everything to tell the user, with the warnings last
     audio: Literal["marked", "whole"] = "whole"  # the data.audio that treats new recordings as these were treated
     warnings: tuple[str, ...] = ()  # what may make results wrong, but does not stop a run
-
-    @property
-    def origin(self) -> str | None:
-        """The name that a manifest written from this corpus gives in its ``corpus`` column."""
-        return self.name if self.layout or self.synthetic else None
+    origin: str | None = None  # what a manifest that is written from this corpus gives in its corpus column
 
 
 def load_corpus(
@@ -71,12 +68,15 @@ def examine(
     recordings, prints = read_contents(listing, options, audio=audio, text=text)
     recordings = separate(recordings, prints if options.duplicates == "sound" else {}, listing)
     recordings, rule = cut(recordings, options, listing if audio else Listing(listing.source, listing.name))
+    recordings = with_visits(recordings, options.visit, listing) if labels else recordings
     listing.problems[:] = dict.fromkeys(listing.problems)
     listing.warnings += confounds(recordings)
     warnings = tuple(dict.fromkeys(listing.warnings))
     listing.notes += [WARNING + warning for warning in warnings]
     notes, synthetic = tuple(dict.fromkeys(listing.notes)), listing.name == DEMO_NAME
-    return LoadedCorpus(tuple(recordings), listing.name, listing.layout, synthetic, notes, rule, warnings)
+    origin = listing.name if listing.layout or synthetic else None
+    name = listing.name if synthetic else options.name or listing.name
+    return LoadedCorpus(tuple(recordings), name, listing.layout, synthetic, notes, rule, warnings, origin)
 
 
 def _check_rows(listing: Listing, labels: bool) -> None:

@@ -3,16 +3,17 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from experiments.config.data import names
-from experiments.corpus.cohort import DIAGNOSIS, LABEL, group_key
+from experiments.config.data import DataOptions, names
+from experiments.corpus.cohort import DIAGNOSIS, LABEL, class_name, group_key
 from experiments.corpus.formats import values
 from experiments.corpus.formats.missing import coded_ages, coded_scores
 from experiments.corpus.formats.reading import folded
-from experiments.corpus.formats.tables import Sheet, key, read_table, write_table
+from experiments.corpus.formats.tables import NoHeader, Sheet, key, read_table, write_table
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.recording import Row
 from experiments.corpus.speakers import assign
@@ -34,31 +35,33 @@ COLUMNS = {
     "sex": ("sex", "gender"),
     "segmentation": ("segmentation",),
     "corpus": ("corpus",),
+    "class_name": ("classname",),
+    "score_name": ("scorename",),
 }
+LOOSE_AUDIO = ("file", "filename", "filepath", "path", "recording", "recordingfile", "audiofilename", "wav")
 FILES = ("audio", "transcript", "segmentation")
 PERSONAL = ("label", "diagnosis", "split", "sex")  # the columns that are merged along with the person's
 
 
 def read_manifest(
-    path: Path, corpora: Sequence[str] = (), speaker: str | None = None, *, people: bool = True
+    path: Path, corpora: Sequence[str] = (), options: DataOptions | None = None, *, people: bool = True
 ) -> Listing:
     """Read a manifest. Faults in its cells are collected as the listing's problems.
 
     Args:
         path: The table.
         corpora: The known corpora. The listing is named for one if the ``corpus`` column gives it in every row.
-        speaker: The value of data.speaker, which says what names the person.
+        options: The data.* settings, of which those that name the person, the label and the score are used.
         people: Whether to stop where it is unclear who is who.
     """
-    table = read_table(path, COLUMNS, required=["id"])
-    if not table.headings.keys() & {"audio", "transcript"}:
-        raise InputError(f"{path}: the manifest needs an audio or a transcript column")
+    options = options or DataOptions()
+    table, speaker = _table(path, options), options.speaker
     tested = [any(values.SPLITS.get(word) == "test" for word in words(title)) for title in table.titles]
     if "split" not in table.headings and any(tested) and not all(tested):
         raise InputError(f"{path}: the sheets {some(table.titles)} look like a split. Give each a split column.")
     listing = Listing(path, path.absolute().parent.name if path.stem.lower() == "manifest" else path.name)
     listing.notes += table.notes
-    table = _unmerged(_sound_rows(table, listing), speaker, listing)
+    table = _unmerged(_sound_rows(_with_ids(table, speaker), listing), speaker, listing)
     stated = {row["corpus"] for _, row in table.rows}
     if len(stated) == 1 and stated <= set(corpora):
         listing.name = stated.pop()
@@ -81,6 +84,8 @@ def read_manifest(
         diagnosis = DIAGNOSIS.get(group_key(row["diagnosis"]))
         if (LABEL.get(group_key(group or "")), diagnosis) in ((1, "HC"), (0, "dementia")):
             listing.problems.append(f"{where}: the label {group!r} contradicts the diagnosis {row['diagnosis']!r}")
+        fields["class_name"] = row["class_name"] or class_name(group) or class_name(values.group(row["diagnosis"]))
+        fields["score_name"] = row["score_name"] or _score_name(table.headings.get("score", "score"))
         listing.rows.append(Row(row["id"], row["id"], group=group, diagnosis=diagnosis, **fields))
     located = [(where, row) for (where, _), row in zip(table.rows, listing.rows, strict=True)]
     listing.problems += coded_scores([(at, row.score) for at, row in located], table.headings.get("score", "score"))
@@ -92,6 +97,40 @@ def read_manifest(
     return listing
 
 
+def _table(path: Path, options: DataOptions) -> Sheet:
+    """Read the table, whose header is known by its id column or, failing that, by its column of files."""
+    named = {name: heading for name in ("label", "score") if (heading := getattr(options, f"{name}_column"))}
+    columns = {**COLUMNS, **{name: (key(heading),) for name, heading in named.items()}}
+    loose = columns | {"audio": LOOSE_AUDIO}
+    for known, required in ((columns, "id"), (columns, "audio"), (columns, "transcript"), (loose, "audio")):
+        with suppress(NoHeader):
+            if (table := read_table(path, known, [required])).headings.keys() & {"audio", "transcript"}:
+                break
+    else:
+        read_table(path, columns, ["id"])  # which says so if there is no header at all
+        raise InputError(f"{path}: the manifest needs an audio or a transcript column")
+    for name, heading in named.items():
+        if name not in table.headings:
+            raise InputError(f"{path}: data.{name}_column={heading}, but its columns are {some(table.cells, 30)}")
+    return table
+
+
+def _with_ids(table: Sheet, speaker: str | None) -> Sheet:
+    """Name the rows after their files, if there is no id column or data.speaker says that it names the person."""
+    ids, terms = [row["id"] for _, row in table.rows], {key(term.partition(":")[2]) for term in names(speaker)}
+    if "id" in table.headings and (key(table.headings["id"]) not in terms or len(set(ids)) == len(ids)):
+        return table
+    files = [PurePosixPath((row["audio"] or row["transcript"]).replace("\\", "/")) for _, row in table.rows]
+    stems = [file.stem for file in files if file.name]
+    unique = len(set(map(folded, stems))) == len(stems)
+    ids = [file.stem if unique or not file.name else f"{file.parent.name}-{file.stem}".lstrip("-") for file in files]
+    return replace(table, rows=[(where, row | {"id": id}) for (where, row), id in zip(table.rows, ids, strict=True)])
+
+
+def _score_name(heading: str) -> str | None:
+    return None if key(heading) == "score" else "MMSE" if key(heading) == "mmse" else heading
+
+
 def write_manifest(path: Path, rows: Sequence[Row], corpus: str | None = None) -> None:
     """Write ``rows`` as a manifest at ``path``, with relative paths. ``corpus`` names their layout or the demo."""
     if path.suffix.lower() != ".csv":
@@ -100,6 +139,8 @@ def write_manifest(path: Path, rows: Sequence[Row], corpus: str | None = None) -
 
     def cell(row: Row, name: str) -> object:
         value = corpus if name == "corpus" else getattr(row, name)
+        if name == "class_name" and value == row.diagnosis:
+            return None
         if name == "label" and value is None:
             return row.group  # not recognised: left for the user to correct
         if isinstance(value, Path):
@@ -107,22 +148,28 @@ def write_manifest(path: Path, rows: Sequence[Row], corpus: str | None = None) -
             return (Path(os.path.relpath(target, folder)) if target.drive == folder.drive else target).as_posix()
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
-    rare = ("segmentation", "corpus")
+    rare = ("segmentation", "corpus", "class_name", "score_name")
     header = [name for name in COLUMNS if name not in rare or any(cell(row, name) for row in rows)]
     others = list(dict.fromkeys(heading for row in rows for heading in row.columns))
     body = [[*(cell(row, name) for name in header), *map(row.columns.get, others)] for row in rows]
     try:
-        write_table(path, header + others, body)
+        write_table(path, header + apart_from(header, others), body)
     except OSError as error:
         raise InputError(f"{path}: cannot write the manifest: {error.strerror}") from None
 
 
+def apart_from(ours: Sequence[str], headings: Sequence[str]) -> list[str]:
+    """Return the user's ``headings``, with a mark on each that would be taken for one of ``ours`` beside it."""
+    taken = set(map(key, ours))
+    return [f"{heading} (original)" if key(heading) in taken else heading for heading in headings]
+
+
 def _sound_rows(table: Sheet, listing: Listing) -> Sheet:
     """Return ``table`` without the rows that cannot be read at all, which become problems."""
-    kept = []
+    kept, what = [], "id" if "id" in table.headings else "file"
     for index, (where, row) in enumerate(table.rows):
         if not row["id"] or any("\n" in cell for cell in row.values()):
-            cause = "a cell runs over several lines; is a quote not closed?" if row["id"] else "the row has no id"
+            cause = "a cell runs over several lines; is a quote not closed?" if row["id"] else f"the row has no {what}"
             listing.problems.append(f"{where}: {cause}")
         else:
             kept.append(index)

@@ -136,7 +136,10 @@ def _on_searched_corpus(
 ) -> tuple[Settings, Sample]:
     for name in SPLIT:
         if name in given and given[name] != getattr(DataOptions(**origin.data_options), name):
-            raise InputError(f"data.{name} has no effect, because the search has already set the test speakers aside")
+            raise InputError(
+                f"data.{name} has no effect, because the search has already set the test speakers aside. To train on "
+                "everyone, use --final."
+            )
     source = data or "the demo"
     if not found.roster and (lost := [name for name in origin.withheld if name not in given]):
         raise InputError(
@@ -161,9 +164,9 @@ def _on_searched_corpus(
         heard = {digest: heard.get(digest, set()) | again.get(digest, set()) for digest in heard | again}
     if not found.roster:
         cohort_lost = [name for name in found.altered if name not in given]
-        return settings, divide(
-            corpus, settings, source, _seen_by_files(origin, corpus, settings, heard, cohort_lost, source)
-        )
+        seen = _seen_by_files(origin, corpus, settings, heard, cohort_lost, source)
+        unseen = {one.speaker for one in corpus.recordings if one.split == "train"} - seen
+        return settings, divide(corpus, settings, source, seen, set() if own_split else unseen)
 
     people = people_of(found.roster, found.matching, heard, corpus.recordings, source)
     # Training speakers without a score were not searched, but they were not held out either.

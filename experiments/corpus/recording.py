@@ -36,6 +36,8 @@ class Row:
     segmentation: Path | None = None
     group: str | None = None  # the label as the corpus spells it, such as ProbableAD
     columns: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # the manifest's other cells
+    class_name: str | None = field(default=None, compare=False)  # what results call its class, such as aMCI
+    score_name: str | None = field(default=None, compare=False)  # and its score, such as MoCA
 
 
 @dataclass(frozen=True)
@@ -49,5 +51,6 @@ class Recording(Row):
     text: str | None = field(default=None, repr=False)  # what the text encoder is given
     interviewer_text: str | None = field(default=None, repr=False)  # for the controls alone
     encoding: Encoding | None = None  # None where there is no audio
+    visit: str | None = None  # names the visit, where the speaker has other recordings from the same one
     # The number or the category in each column that the run's models read, or None for an empty cell.
     values: Mapping[str, float | str | None] = field(default_factory=dict, repr=False, compare=False)

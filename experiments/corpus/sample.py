@@ -11,7 +11,7 @@ from experiments.corpus.leaks.copies import copies_among
 from experiments.corpus.listing import some
 from experiments.corpus.loading import LoadedCorpus, load_corpus
 from experiments.corpus.recording import Recording
-from experiments.corpus.splits import check_learnable, has_test_split, target, with_test_split
+from experiments.corpus.splits import all_train, check_learnable, has_test_split, target, with_test_split
 from experiments.features import cache
 from search_spaces.errors import InputError
 
@@ -36,6 +36,8 @@ class Sample:
         if everyone:
             counted = f" That takes in the test set ({test}), and counts as a scoring of it." if self.test else ""
             return f"Data: {self.name}. Cross-validating over all {both}.{counted}"
+        if not self.test:
+            return f"Data: {self.name}. Training: {train}. Nobody is set aside for testing."
         return f"Data: {self.name}. Training: {train}. Test: {test}{'' if self.own_split else ', set aside here'}."
 
     def splits(self) -> dict[str, list[str]]:
@@ -99,7 +101,7 @@ def divide(
         held: The speakers whom that search held out, who stay test speakers in a corpus without a split.
     """
     recordings, source, task = list(corpus.recordings), source or corpus.name, settings.task
-    own_split = has_test_split(recordings)
+    own_split = has_test_split(recordings) or (all_train(recordings, settings.data) and not held)
     if not own_split:
         recordings = with_test_split(recordings, settings.data, seen, held)
     elif changed := settings.data.changed("test_fraction", "split_seed"):

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from experiments.config.data import DataOptions
-from experiments.corpus.cohort import select
+from experiments.config.data import DataOptions, names
+from experiments.corpus.cohort import keep_only, select
 from experiments.corpus.formats import audio, tables, transcripts
 from experiments.corpus.formats.reading import read_text
 from experiments.corpus.layouts import LAYOUTS
@@ -15,15 +15,17 @@ from experiments.corpus.layouts.tree import TABLE, Tree, report_unread
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.manifest import read_manifest
 from experiments.corpus.recording import Row
+from experiments.corpus.visits import TASK
 from search_spaces.errors import InputError
 
 DEMO = Path(__file__).parent / "demo" / "manifest.csv"
 DEMO_NAME = "synthetic demo"
 MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
-LAYOUT_OPTIONS = ("task", "labels", "media", "transcripts", "speaker")
+LAYOUT_OPTIONS = ("task", "labels", "media", "transcripts", "speaker", "label_column", "score_column")
+MANIFEST_OPTIONS = ("speaker", "task", "label_column", "score_column")
 
 
-def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True) -> Listing:
+def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True, labels: bool | None = None) -> Listing:
     """List a corpus's recordings and label them, without opening their files.
 
     Args:
@@ -31,10 +33,11 @@ def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True)
         options: The data.* settings.
         people: Whether it matters who is who. If so, a corpus that leaves this in doubt is refused. Pass False only
             where nothing is trained and no manifest is written, as in predicting.
+        labels: Whether a label that is not recognised is a problem. By default it is one if ``people`` matter.
     """
     if options.speaker and not people:
         raise InputError("data.speaker does not apply here, because each recording is treated on its own")
-    path = Path(os.path.abspath(path or DEMO))
+    path, labels = Path(os.path.abspath(path or DEMO)), people if labels is None else labels
     if not os.path.exists(path):
         raise InputError(f"{path}: there is no such file or folder")
     if path.is_dir():
@@ -42,23 +45,25 @@ def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True)
         if len(manifests) > 1:
             raise InputError(f"{path} holds {some(file.name for file in manifests)}. Name the one to read.")
         if not manifests:
-            return _list_folder(path, options, people)
+            return _list_folder(path, options, people, labels)
         path = manifests[0]
     if path.suffix.lower() in (".zip", ".tar", ".tgz", ".gz", ".7z"):
         raise InputError(f"{path}: unpack the archive, and name its folder")
     single = path.suffix.lower() in audio.SUFFIXES or _is_transcript(path)
-    _check_options(options, path.name, () if single or path.resolve() == DEMO.resolve() else ("speaker",))
+    _check_options(options, path.name, () if single or path.resolve() == DEMO.resolve() else MANIFEST_OPTIONS)
     if path.suffix.lower() in audio.SUFFIXES:
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, audio=path)])
     elif single:
         listing = Listing(path, path.name, rows=[Row(path.stem, path.stem, transcript=path)])
     else:
         known = [layout.name for layout in LAYOUTS]
-        listing = read_manifest(path, [*known, DEMO_NAME], options.speaker, people=people)
+        listing = read_manifest(path, [*known, DEMO_NAME], options, people=people)
         listing.layout = listing.name if listing.name in known else None
         if path.resolve() == DEMO.resolve():
             listing.name = DEMO_NAME
-    select(listing, options)
+        if options.task:
+            keep_only(listing, "data.task", TASK, names(options.task))
+    select(listing, options, strict=labels)
     return listing
 
 
@@ -72,7 +77,7 @@ def _is_transcript(path: Path) -> bool:
     return not any(named.search(row) or {"id", "label"} <= set(re.findall(r"\w+", row.lower())) for row in rows)
 
 
-def _list_folder(path: Path, options: DataOptions, people: bool) -> Listing:
+def _list_folder(path: Path, options: DataOptions, people: bool, labels: bool) -> Listing:
     tree = Tree(path)
     layouts = [layout for layout in LAYOUTS if tree.find(layout.signature)]
     if len(layouts) > 1:
@@ -81,7 +86,7 @@ def _list_folder(path: Path, options: DataOptions, people: bool) -> Listing:
             "write each out with `dementia-nas check FOLDER --manifest FILE` and join the tables."
         )
     if layouts:
-        return _list_layout(layouts[0], tree, options)
+        return _list_layout(layouts[0], tree, options, labels)
     _check_options(options, "a plain folder", ("speaker",))
     listing = Listing(path, path.name)
     read_folders(tree, options, listing, people=people)
@@ -91,11 +96,11 @@ def _list_folder(path: Path, options: DataOptions, people: bool) -> Listing:
             f"and no audio or transcripts ({', '.join(audio.SUFFIXES[:6] + transcripts.SUFFIXES)})"
             + "".join(f". {remark}" for remark in listing.warnings + listing.notes)
         )
-    select(listing, options)
+    select(listing, options, strict=labels)
     return listing
 
 
-def _list_layout(layout: Layout, tree: Tree, options: DataOptions) -> Listing:
+def _list_layout(layout: Layout, tree: Tree, options: DataOptions, labels: bool) -> Listing:
     _check_options(options, layout.name, layout.options)
     listing = Listing(tree.root, layout.name, layout.name)
     layout.read(tree, options, listing)
@@ -108,7 +113,7 @@ def _list_layout(layout: Layout, tree: Tree, options: DataOptions) -> Listing:
     strange = [file for file in tree.files if file.parent in folders and file.suffix.lower() not in usual]
     strange = [file for file in strange if not re.fullmatch(TABLE, file.suffix.lower())]
     report_unread(tree, strange, [file.stem for file in read], listing)
-    select(listing, options, layout.cases)
+    select(listing, options, layout.cases, strict=labels)
     listing.notes += layout.compare(listing.rows, options)
     return listing
 

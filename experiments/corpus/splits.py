@@ -21,6 +21,14 @@ def target(recording: Recording, task: str) -> float | None:
     return recording.score if task == "mmse" else recording.label
 
 
+def speakers_by_class(recordings: Sequence[Recording], task: str) -> list[int]:
+    """Count the speakers among ``recordings`` in each class of the ``task``, or else all who have a score."""
+    pairs = {(one.speaker, value) for one in recordings if (value := target(one, task)) is not None}
+    if task == "mmse":
+        return [len({speaker for speaker, _ in pairs})]
+    return [sum(value == n for _, value in pairs) for n in range(3 if task == "three-class" else 2)]
+
+
 def _strata(recordings: Sequence[Recording], task: str, seed: int) -> list[list[str]]:
     """Return the speakers of each class, or of each quarter of the scores, shuffled."""
     worst: dict[str, float] = {}
@@ -81,6 +89,11 @@ def has_test_split(recordings: Sequence[Recording]) -> bool:
     return any(one.split == "test" for one in recordings)
 
 
+def all_train(recordings: Sequence[Recording], options: DataOptions) -> bool:
+    """Tell whether all of ``recordings`` are marked for training, and the ``options`` ask for no test speakers."""
+    return all(one.split == "train" for one in recordings) and not options.changed("test_fraction", "split_seed")
+
+
 def with_test_split(
     recordings: Sequence[Recording], options: DataOptions, seen: Set[str], held: Set[str] = frozenset()
 ) -> list[Recording]:
@@ -97,7 +110,9 @@ def with_test_split(
     """
     speakers = {r.speaker for r in recordings}
     tested = speakers - seen
-    if len(tested) > len(speakers) * (1 + options.test_fraction) / 2:
+    if not options.test_fraction:
+        tested &= held
+    elif len(tested) > len(speakers) * (1 + options.test_fraction) / 2:
         free, tested = tested - held, tested.intersection(held)
         if free and (wanted := options.test_fraction * len(speakers) - len(tested)) > 0:
             task = "binary" if all(r.label is not None for r in recordings) else "mmse"

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 from experiments.config.presets import PRESETS
 from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
+from experiments.console import say
 from experiments.runs import paths
 from experiments.runs.migration import folder_for
+from experiments.runs.revisions import revisions
 from search_spaces.architecture import Architecture
 from search_spaces.branches.base import Branch
 from search_spaces.branches.markers import LanguageBranch, MarkersBranch
 from search_spaces.branches.ssl import SslBranch
 from search_spaces.encoders.families import family_of
 from search_spaces.encoders.pretrained import NO_MODEL
+from search_spaces.errors import InputError, ModelUnavailable
 from search_spaces.genotype import Member
 from search_spaces.learners import Ridge
 from search_spaces.spec import unknown
@@ -33,21 +36,25 @@ TITLES = {
     "tfidf": "TF-IDF with logistic regression",
     "probe": "frozen speech probe",
     "markers": "markers alone",
+    "covariates": "the covariates alone",
     "bert": "fine-tuned BERT",
     "timm": "pretrained timm CNN",
     "darts_v2": "DARTS_V2 cells",
     "random_cells": "random cells",
 }
-MODALITY = {name: "text" if name in ("tfidf", "bert") else "speech" for name in TITLES if name != "markers"}
+MODALITY = {
+    name: "text" if name in ("tfidf", "bert") else "speech" for name in TITLES if name not in ("markers", "covariates")
+}
 TAKE_MODELS = "probe", "bert", "timm"
 
 
 def chosen_baselines(option: str | None) -> list[str]:
     """Return the baselines that ``option`` names, which is "all" or names joined by commas."""
-    names = list(TITLES) if option == "all" else [name.strip() for name in (option or "").split(",") if name.strip()]
+    known = [name for name in TITLES if name != "covariates"]  # which runs whenever columns are named
+    names = known if option == "all" else [name.strip() for name in (option or "").split(",") if name.strip()]
     for name in names:
-        if name not in TITLES:
-            raise unknown("baseline", name, [*TITLES, "all"])
+        if name not in known:
+            raise unknown("baseline", name, [*known, "all"])
     return names
 
 
@@ -59,21 +66,54 @@ class Baselines:
         recipe: The model, whose protocol, encoders and images the baselines share.
         models: The pretrained model that the user named for a baseline, by the baseline's name.
         searched: The encoder that the model's search read, by modality. It serves where the model has none itself.
+        columns: The same for the user's columns, which are the covariates.
     """
 
     recipe: Recipe
     models: Mapping[str, str] = field(default_factory=dict)
     searched: Mapping[str, str] = field(default_factory=dict)
+    columns: Branch | None = None
+
+    @property
+    def covariates(self) -> Branch | None:
+        """The branch of the columns that were named, unless the model reads nothing else."""
+        own = (member.architecture.branches.get("columns") for member in self.recipe.members)
+        return next(filter(None, own), self.columns) if self.recipe.modalities != {"columns"} else None
 
     def _encoder(self, modality: str) -> Branch | None:
         return next((one.branch for one in self.recipe.encoders.values() if one.branch.role() == modality), None)
 
     def cheap(self, has_text: bool) -> list[str]:
-        """Return the baselines that cost seconds: TF-IDF if the corpus ``has_text``, a probe, and markers."""
+        """Return the quick baselines: TF-IDF if the corpus ``has_text``, a probe, markers and covariates."""
         encoder = self._encoder("speech")
         cached = getattr(encoder, "tuned_layers", 0) != "all" if encoder else "speech" in self.searched
         heard = self.recipe.modalities - {"columns"}
-        return ["tfidf"] * has_text + ["probe"] * (cached and "speech" in heard) + ["markers"] * bool(heard)
+        names = ["tfidf"] * has_text + ["probe"] * (cached and "speech" in heard) + ["markers"] * bool(heard)
+        return names + ["covariates"] * bool(self.covariates)
+
+    def available(self, asked: Sequence[str], has_text: bool) -> list[str]:
+        """Return the cheap baselines for a corpus that ``has_text``, and those ``asked`` for.
+
+        Their encoders are fetched now, so that none fails after the training.
+        """
+        names = list(dict.fromkeys([*self.cheap(has_text), *asked]))
+        if unused := self.models.keys() - set(names):
+            raise InputError(f"--baseline-model names {', '.join(unused)}, which --baselines does not run")
+        own = {one.model for one in self.recipe.encoders.values()}
+        for name in [name for name in names if name in ("probe", "bert")]:
+            baseline = Recipe((self.settings(name),))
+            (model,) = (one.model for one in baseline.encoders.values())
+            try:
+                revisions(baseline)
+            except ModelUnavailable:
+                if name in asked or name in self.models or model in own:
+                    raise
+                say(f"The {name} baseline is left out, because the search's encoder, {model}, cannot be loaded here.")
+                names.remove(name)
+            else:
+                if model not in own:
+                    say(f"The {name} baseline reads {model}.")
+        return names
 
     def rivals(self, name: str) -> list[Member]:
         """Return the ridge models of the baseline ``name``, of which the training speakers choose one.
@@ -81,7 +121,9 @@ class Baselines:
         The probe has one for each layer of each speech encoder. Markers have one, for the modalities of the model.
         """
         choices: list[list[Branch]]
-        if name == "markers":
+        if name == "covariates" and self.covariates:
+            choices = [[self.covariates]]
+        elif name == "markers":
             languages = (member.architecture.branches.get("language") for member in self.recipe.members)
             both = MarkersBranch(), next(filter(None, languages), LanguageBranch(model=NO_MODEL))
             choices = [[branch for branch in both if branch.modality in self.recipe.modalities] or [both[0]]]
@@ -153,7 +195,7 @@ class Baselines:
         from experiments.training.linear import LinearLearner
         from experiments.training.retraining import Refit
 
-        if name in ("probe", "markers"):  # these and TF-IDF are so quick that nothing is kept on disk
+        if name in ("probe", "markers", "covariates"):  # these and TF-IDF are so quick that nothing is kept on disk
             return best_ridge(self.rivals(name), features, parts, runtime)
         if (settings := self.settings(name)).learner == "linear":
             learner, recordings = LinearLearner(settings.member, features, runtime), features.recordings

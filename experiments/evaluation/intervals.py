@@ -26,12 +26,17 @@ def _quantiles(values: np.ndarray, tails: np.ndarray) -> np.ndarray:
     return np.interp(tails, np.linspace(0, 1, len(values)), np.sort(values))
 
 
+def bayesian_weights(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bootstrap's draws of weights for ``outcomes``, and of the extra speaker's, as `measure` takes them."""
+    generator = np.random.default_rng(0)
+    weights = outcomes.spread(generator.standard_exponential((outcomes.speaker_count, DRAWS)))
+    return weights, generator.standard_exponential(DRAWS) * np.resize([1, -1], DRAWS)
+
+
 def _bayesian(
     outcomes: Outcomes, names: Sequence[str], minus: Outcomes | None, tails: np.ndarray
 ) -> dict[str, np.ndarray]:
-    generator = np.random.default_rng(0)
-    weights = outcomes.spread(generator.standard_exponential((outcomes.speaker_count, DRAWS)))
-    extra = generator.standard_exponential(DRAWS) * np.resize([1, -1], DRAWS)
+    weights, extra = bayesian_weights(outcomes)
     if minus is not None and outcomes.scores.tobytes() < minus.scores.tobytes():
         extra = -extra  # so that naming the two systems in the other order mirrors every draw
     draws = {name: values.mean(0) for name, values in measure(outcomes, names, weights, extra).items()}

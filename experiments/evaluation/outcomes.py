@@ -1,11 +1,15 @@
-"""Labelled predictions as arrays. In shapes, R counts recordings, S seeds, N speakers and B sets of weights."""
+"""Labelled predictions as arrays. In shapes, R counts answers, S seeds, N speakers and B sets of weights.
+
+An answer is the prediction for one recording or, where a person made several at one visit, the mean of theirs.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from experiments.evaluation.predictions import OUTPUT_COLUMNS
+from experiments.evaluation.predictions import OUTPUT_COLUMNS, VISIT
+from experiments.evaluation.thresholds import USUAL
 from search_spaces.architecture import OUTPUTS
 from search_spaces.errors import InputError
 
@@ -36,6 +40,23 @@ class Outcomes:
         return self.spread(np.ones((self.speaker_count, 1)))
 
 
+def by_visit(predictions: pd.DataFrame, task: str) -> pd.DataFrame:
+    """Pool the ``predictions`` for this ``task`` into a row for each seed and answer, which keeps its first id."""
+    if VISIT not in predictions:
+        return predictions
+    groups = predictions.sort_values(["seed", "id"], ignore_index=True).groupby(["seed", "speaker", VISIT], sort=False)
+    means = {name: groups[name].transform("mean") for name in ("label", *OUTPUT_COLUMNS[task]) if name in predictions}
+    return groups.head(1).assign(**{name: values[groups.head(1).index] for name, values in means.items()})
+
+
+def decisions(predictions: pd.DataFrame, task: str) -> np.ndarray:
+    """Return the class that each row of the ``predictions`` for this ``task`` is given, or else its score."""
+    outputs = predictions[OUTPUT_COLUMNS[task]].to_numpy(float)
+    if task == "binary":
+        return (outputs[:, 0] > np.asarray(predictions.get("threshold", USUAL))).astype(int)
+    return outputs[:, 0] if task == "mmse" else outputs.argmax(1)
+
+
 def outcomes_of(predictions: pd.DataFrame, task: str) -> Outcomes | None:
     """Check a table of predictions and turn its labelled rows into arrays, or return None if it has none.
 
@@ -63,7 +84,7 @@ def outcomes_of(predictions: pd.DataFrame, task: str) -> Outcomes | None:
         raise InputError("a recording's label differs between seeds")
     if task != "mmse" and not np.isin(labels, range(OUTPUTS[task])).all():
         raise InputError(f"labels of the {task} task run from 0 to {OUTPUTS[task] - 1}")
-    scores = outputs[..., 0]
-    predicted = scores if task == "mmse" else (scores > 0.5).astype(int) if task == "binary" else outputs.argmax(-1)
-    first = rows.iloc[:count]
-    return Outcomes(task, first["id"].to_numpy(), labels[0], pd.factorize(first["speaker"])[0], predicted, scores)
+    rows = by_visit(rows, task)
+    first, scores = rows.iloc[: len(rows) // seeds], rows[columns[0]].to_numpy(float).reshape(seeds, -1)
+    speakers, predicted = pd.factorize(first["speaker"])[0], decisions(rows, task).reshape(seeds, -1)
+    return Outcomes(task, first["id"].to_numpy(), first["label"].to_numpy(float), speakers, predicted, scores)

@@ -8,6 +8,7 @@ import pandas as pd
 from experiments.evaluation.intervals import difference_intervals
 from experiments.evaluation.metrics import METRICS, by_seed, number
 from experiments.evaluation.outcomes import Outcomes, outcomes_of
+from experiments.evaluation.predictions import VISIT
 from search_spaces.errors import InputError
 from search_spaces.spec import unknown
 
@@ -20,6 +21,13 @@ def _check_same(a: Outcomes, b: Outcomes) -> None:
         raise InputError(f"not scored on the same labels: {differing} of {len(a.ids)} differ")
     if not np.array_equal(a.speakers, b.speakers):
         raise InputError("the recordings are not grouped into the same speakers")
+
+
+def _pooled_like(own: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """Give predictions that name no visits those of the ``other`` system, so that both are scored on the same."""
+    if VISIT in own or VISIT not in other:
+        return own
+    return own.assign(**{VISIT: own["id"].map(dict(zip(other["id"], other[VISIT], strict=True))).fillna(own["id"])})
 
 
 def paired(
@@ -45,7 +53,7 @@ def paired(
     for name in names:
         if name not in METRICS[task]:
             raise unknown(f"{task} metric", name, list(METRICS[task]))
-    first, second = outcomes_of(a, task), outcomes_of(b, task)
+    first, second = outcomes_of(_pooled_like(a, b), task), outcomes_of(_pooled_like(b, a), task)
     if first is None and second is None:
         return {}
     if first is None or second is None:

@@ -13,7 +13,8 @@ OUTPUT_COLUMNS = {
     "three-class": ["probability_0", "probability_1", "probability_2"],
     "mmse": ["prediction"],
 }
-NUMERIC = ["seed", "label", "age", *(column for columns in OUTPUT_COLUMNS.values() for column in columns)]
+VISIT = "person_visit"  # names the answer that a row is pooled into, in a corpus where some are pooled
+NUMERIC = ["seed", "label", "age", "threshold", *(column for columns in OUTPUT_COLUMNS.values() for column in columns)]
 
 
 def _text(value: object) -> str:

@@ -30,8 +30,17 @@ HEADINGS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "wer": "WER",
+    "sensitivity": "Sensitivity",
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
+    "net_benefit": "Net benefit",
 }
 DECIMALS = {"auc": 3, "rmse": 2, "mae": 2}  # every other metric is a percentage
+DECIMALS |= {"brier": 3, "calibration_slope": 2, "calibration_intercept": 2, "net_benefit": 3}
+MAIN = {"binary": "auc", "three-class": "macro_f1", "mmse": "rmse"}  # the metric of each task that verdicts use
 
 # Only what could act as markup, so that "sep_conv_3x3", "p < 0.05" and "[71.0, 91.2]" stay readable in a terminal.
 MARKUP = re.compile(r"[\\|`*~$]|<(?=\S)|&(?=#?\w+;)|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])")
@@ -44,7 +53,7 @@ LATEX = str.maketrans(
 
 
 def figure(metric_name: str, value: float | None, sign: str = "", more: int = 0) -> str:
-    """Format one value of a metric. AUC, RMSE and MAE are shown as they are, and the others as percentages.
+    """Format one value of a metric. Those of ``DECIMALS`` are shown as they are, and the others as percentages.
 
     Args:
         metric_name: The metric's key, such as "auc".
@@ -105,16 +114,18 @@ def p_cell(p: float | None) -> str:
     return "< 0.001" if p < 0.001 else f"{min(p, 0.049) if p < 0.05 else p:.3f}"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
+    """Return ``text`` without line breaks and the other characters that a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text).strip()
 
 
-def _markdown(text: str) -> str:
-    return MARKUP.sub(lambda match: f"\\{match[0]}", _one_line(text))
+def escaped(text: str) -> str:
+    """Return ``text`` so that Markdown shows it as it is."""
+    return MARKUP.sub(lambda match: f"\\{match[0]}", one_line(text))
 
 
 def _latex(text: str) -> str:
-    return _one_line(text).translate(LATEX)
+    return one_line(text).translate(LATEX)
 
 
 @dataclass
@@ -128,13 +139,29 @@ class Table:
 
     def markdown(self) -> str:
         """Return the table as Markdown, with columns that are aligned for reading in a terminal."""
-        header, *body = rows = [[_markdown(text) for text in row] for row in (self.columns, *self.rows)]
+        header, *body = rows = [[escaped(text) for text in row] for row in (self.columns, *self.rows)]
         widths = [max(3, *map(cell_len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "".join(f"| {text}{' ' * (width - cell_len(text))} " for text, width in zip(row, widths, strict=True)) + "|"
             for row in (header, ["-" * width for width in widths], *body)
         ]
-        return "\n\n".join([f"### {_markdown(self.title)}", "\n".join(lines), *map(_markdown, self.notes)]) + "\n"
+        return "\n\n".join([f"### {escaped(self.title)}", "\n".join(lines), *map(escaped, self.notes)]) + "\n"
+
+    def by_source(self) -> list["Table"]:
+        """Return a table of our own rows and one of any published ones, each with its main metric first."""
+        if "Source" not in self.columns:
+            return [self]
+        place, mains = self.columns.index("Source"), {HEADINGS[metric] for metric in MAIN.values()}
+        metrics = sorted(range(place + 1, len(self.columns)), key=lambda n: self.columns[n] not in mains)
+        theirs = [row for row in self.rows if row[place].startswith("published")]
+        ours = [row for row in self.rows if row not in theirs]
+
+        def part(title: str, rows: list[list[str]], places: list[int], notes: list[str]) -> Table:
+            return Table(title, [self.columns[n] for n in places], [[row[n] for n in places] for row in rows], notes)
+
+        stated = [n for n in metrics if any(row[n] != MISSING for row in theirs)]
+        published = part("Published results", theirs, [0, place, *stated], self.notes[1:])
+        return [part(self.title, ours, [0, *metrics], self.notes[:1]), *[published] * bool(theirs)]
 
     def csv(self) -> str:
         """Return the headings and rows as CSV, without the title and notes, so that any CSV reader can load them."""
@@ -157,7 +184,7 @@ class Table:
         ]
         return "\n".join(lines) + "\n"
 
-    def write(self, stem: Path) -> None:
-        """Write the table to the path ``stem`` with each of the suffixes .md, .csv and .tex added."""
-        for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", self.latex())):
+    def write(self, stem: Path, latex: "Table | None" = None) -> None:
+        """Write the table to the path ``stem`` with .md, .csv and .tex added. The last holds ``latex``, if given."""
+        for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", (latex or self).latex())):
             write_text(stem.with_name(f"{stem.name}.{suffix}"), text)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from experiments.corpus.recording import Recording
+from experiments.evaluation.outcomes import decisions
 from experiments.evaluation.predictions import OUTPUT_COLUMNS
 from experiments.features.store import Features
 from experiments.runs.model_folder import ModelFolder
@@ -40,6 +41,33 @@ def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
 
     The result has a row for each recording: its id, and the mean over seeds of what predictions.csv would hold.
     """
+    outputs = OUTPUT_COLUMNS[folder.genotype.task]
+    return by_seed(folder, recordings, runtime).groupby("id", sort=False)[outputs].mean().reset_index()
+
+
+def decided(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runtime, by_person: bool) -> pd.DataFrame:
+    """Return the model's answers, with the class that it decides on and a binary model's threshold.
+
+    Args:
+        folder: The trained model.
+        recordings: The recordings.
+        runtime: Where it runs.
+        by_person: Whether a row is a person's visit, and not one recording.
+    """
+    task, found = folder.genotype.task, predict(folder, recordings, runtime)
+    if by_person:
+        people = {"speaker": [one.speaker for one in recordings], "id": [one.visit or one.id for one in recordings]}
+        groups = found.assign(**people).groupby(["id", "speaker"], sort=False)
+        found = groups.mean().assign(recordings=groups.size()).reset_index()
+    if task == "mmse":
+        return found
+    at = {} if folder.threshold is None else {"threshold": folder.threshold}
+    chosen = decisions(found.assign(**at), task)
+    return found.assign(decision=chosen, class_name=np.array(folder.names)[chosen], **at)
+
+
+def by_seed(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runtime) -> pd.DataFrame:
+    """Apply the model in ``folder`` to ``recordings`` in ``runtime``, and return what predictions.csv would hold."""
     shared, rows, features = folder.recipe.shared, np.arange(len(recordings)), Features(recordings, runtime.device)
     for settings in folder.recipe.members:
         features.expect(settings.architecture.as_trained())
@@ -49,5 +77,4 @@ def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
     ]
     parts = [Part(seed, fold, rows[:0], rows[:0], rows) for seed, fold in folder.weights[0]]
     outputs = list(zip(parts, combined(folder.recipe, by_member), strict=True))
-    by_seed = predictions(recordings, shared.task, outputs, vote=shared.training.protocol == "vote")
-    return by_seed.groupby("id", sort=False)[list(OUTPUT_COLUMNS[shared.task])].mean().reset_index()
+    return predictions(recordings, shared.task, outputs, vote=shared.training.protocol == "vote")

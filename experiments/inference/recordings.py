@@ -1,7 +1,7 @@
 """Prepares new recordings in the way that a model's training recordings were prepared."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ from experiments.config.changes import data_changes
 from experiments.config.data import DataOptions
 from experiments.config.settings import Settings
 from experiments.console import progress, say
+from experiments.corpus.carrying import COHORT
 from experiments.corpus.columns.training import with_values
 from experiments.corpus.formats import audio, transcripts
 from experiments.corpus.listing import Listing, some
-from experiments.corpus.loading import examine
+from experiments.corpus.loading import LoadedCorpus, examine
 from experiments.corpus.recording import Recording, Row
-from experiments.corpus.sources import list_corpus
+from experiments.corpus.sources import LAYOUT_OPTIONS, list_corpus
+from experiments.corpus.visits import with_visits
 from experiments.inference.columns import Given, column_values
 from experiments.runs.model_folder import ModelFolder
 from search_spaces.errors import InputError
@@ -30,28 +32,30 @@ def is_one_recording(path: Path) -> bool:
     return path.suffix.lower() in audio.SUFFIXES + transcripts.SUFFIXES and not path.is_dir()
 
 
-def prepared(
+def read_for(
     model: ModelFolder,
     path: Path,
-    device: torch.device,
     *,
     transcript: Path | None = None,
     segmentation: Path | None = None,
     recogniser: str | None = None,
     changes: Mapping[str, Any] | None = None,
     columns: Given = None,
-) -> list[Recording]:
-    """Read the recordings that a model is to predict, and transcribe those that lack a transcript that it needs.
+    by_person: bool = False,
+    scored: bool = False,
+) -> LoadedCorpus:
+    """Read the recordings that a model is to predict. Those that lack a transcript are then ``transcribed``.
 
     Args:
         model: The trained model.
         path: One audio file, one transcript, or a corpus.
-        device: Where a speech recogniser runs.
         transcript: The transcript of the one audio file.
         segmentation: A table of who speaks when in the one audio file.
         recogniser: The speech recogniser, in place of the one that transcribed the training corpus.
         changes: The data.* settings that the recordings need.
         columns: Values for the model's columns, or a manifest to look the recordings up in.
+        by_person: Whether it matters who is who, and which recordings are from one visit.
+        scored: Whether that matters, and the labels do too.
 
     Raises:
         InputError: If a recording cannot be read, or an option cannot be obeyed.
@@ -62,18 +66,20 @@ def prepared(
         raise InputError(f"the model was trained with data.audio={inputs.audio}, and must be used with it")
     if idle := options.changed("test_fraction", "split_seed"):
         raise InputError(f"data.{idle[0]} does not apply to predicting, which makes no split")
-    if "data.duplicates" in (changes or {}) and options.duplicates != "bytes":
+    if not (by_person or scored) and (idle := options.changed("visit", "name")):
+        raise InputError(f"data.{idle[0]} does not apply here, because each recording is treated on its own")
+    if "data.duplicates" in (changes or {}) and options.duplicates != "bytes" and not scored:
         raise InputError("data.duplicates does not apply to predicting, which has no split for copies to cross")
     if recogniser and "text" not in modalities:
         raise InputError("--recogniser has no effect, because this model reads no text")
-    listing = _listing(path, options, transcript, segmentation)
+    listing = _listing(path, options, transcript, segmentation, by_person or scored, scored)
     table = column_values(model.recipe, listing, columns)
     coded = any(row.segmentation or _names_speakers(row.transcript, inputs.participant) for row in listing.rows)
     options = options.model_copy(
         update={
             "audio": inputs.audio or options.audio,
             "participant": options.participant or (inputs.participant if coded else None),
-            "duplicates": "bytes",
+            "duplicates": options.duplicates if scored else "bytes",
         }
     )
     # Nothing is trained here, so a speaker on both sides of a split is no fault.
@@ -96,6 +102,7 @@ def prepared(
     corpus = examine(listing, options, audio=hears, text=reads, labels=False, every=False)
     listing.refuse()
     recordings = list(with_values(corpus.recordings, table))
+    recordings = with_visits(recordings, options.visit, listing) if by_person or scored else recordings
     for note in dict.fromkeys((*listing.notes, *listing.warnings)):
         say(note)
     if segmentation and recordings[0].interviewer is None:
@@ -109,16 +116,18 @@ def prepared(
             f"{model.path} does not record whether the interviewer was cut out, and its corpus is not at hand. "
             "Say which with --set data.audio=marked or --set data.audio=whole."
         )
-    return _transcribed(recordings, unwritten, model, recogniser, device) if unwritten else recordings
+    return replace(corpus, recordings=tuple(recordings))
 
 
-def _listing(path: Path, options: DataOptions, transcript: Path | None, segmentation: Path | None) -> Listing:
+def _listing(
+    path: Path, options: DataOptions, transcript: Path | None, segmentation: Path | None, people: bool, labels: bool
+) -> Listing:
     """List a corpus, or make a listing of one recording and the files that go with it."""
     if not is_one_recording(path):
         if transcript or segmentation:
             raise InputError(f"--transcript and --segmentation go with one audio file, which {path} is not")
-        return list_corpus(path, options, people=False)
-    if idle := options.changed("task", "cases", "controls", "exclude", "speaker", "labels", "media", "transcripts"):
+        return list_corpus(path, options, people=people, labels=labels)
+    if idle := options.changed(*LAYOUT_OPTIONS, *COHORT):
         raise InputError(f"data.{idle[0]} does not apply to one recording")
     if written := path.suffix.lower() in transcripts.SUFFIXES:
         if transcript:
@@ -141,10 +150,19 @@ def _names_speakers(transcript: Path | None, participant: str | None) -> bool:
         return True
 
 
-def _transcribed(
-    recordings: list[Recording], unwritten: set[str], model: ModelFolder, name: str | None, device: torch.device
+def transcribed(
+    recordings: Sequence[Recording], model: ModelFolder, name: str | None, device: torch.device
 ) -> list[Recording]:
-    """Give the recordings whose ids are in ``unwritten`` the text that ``transcribe`` would write for them."""
+    """Give each recording that lacks a transcript which a model needs the text that ``transcribe`` would write.
+
+    Args:
+        recordings: The recordings, from ``read_for``.
+        model: The trained model.
+        name: The speech recogniser, in place of the one that transcribed the training corpus.
+        device: Where it runs.
+    """
+    if not (unwritten := {one.id for one in recordings if "text" in model.recipe.modalities and not one.transcript}):
+        return list(recordings)
     from experiments.transcription.languages import spelt
     from experiments.transcription.recognisers import Whisper, recogniser
     from experiments.transcription.transcriber import Transcriber

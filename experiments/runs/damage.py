@@ -69,7 +69,7 @@ def discard_damaged_work(folder: Path, kind: str) -> None:
             not cause
             and kind == "retrain"
             and path.parent.name == paths.PARTS
-            and not path.is_relative_to(folder / paths.BASELINES)
+            and not any(path.is_relative_to(folder / name) for name in (paths.BASELINES, paths.INNER))
             and path.suffix == ".json"
         ):
             cause = _lost(path := paths.weights_of(path), checksums)

@@ -10,32 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from experiments.checksums import FILE, LOCK, Checksums
-from experiments.config.recipe import Recipe, recipe_of
+from experiments.config.recipe import recipe_of
 from experiments.corpus.layouts import LAYOUTS
-from experiments.evaluation.tables import HEADINGS, Table, cell
 from experiments.files import write_json, write_text
 from experiments.runs import paths
-from experiments.runs.model_folder import Card, ModelFolder
+from experiments.runs.model_card import model_card
+from experiments.runs.model_folder import ModelFolder
 from experiments.runs.paths import CARD, ENCODERS
-from experiments.runs.reference import Reference, read_reference
+from experiments.runs.reference import read_reference
 from experiments.runs.revisions import revision
-from experiments.runs.saved import Results, open_run
+from experiments.runs.saved import open_run
 from experiments.runs.search_files import read_ensemble
+from experiments.runs.trained_on import read_trained_on, tag
 from search_spaces.encoders import pretrained
 from search_spaces.errors import InputError
-from search_spaces.families import families_of, how_combined, reads_by_family
-from search_spaces.genotype import Genotype
 from search_spaces.provenance import Provenance
 from search_spaces.spec import load_json
 
-NOTICE = "This is research software. Its output is not a diagnosis."
 WITHHELD = "the training corpus"  # in place of its path
-AUDIO = {"marked": "the participant alone, where there were time marks", "whole": "whole recordings", None: "unknown"}
-TASKS = {
-    "binary": "the probability of label 1, the cases",
-    "three-class": "the probabilities of HC, MCI and dementia",
-    "mmse": "the score, as the corpus gave it (MMSE)",
-}
 ONNX_NOTE = f"""
 `{paths.ONNX}` is the same model for onnxruntime. Its input `waveform` is [1, samples] of mono audio at 16 kHz, from -1
 to 1, with any interviewer already cut out. Its `output` is [1, classes] of probabilities, or [1, 1] for a score.
@@ -96,82 +88,18 @@ def _write(model: ModelFolder, folder: Path) -> None:
     local = inputs.recogniser and Path(inputs.recogniser).expanduser().is_dir()
     inputs = inputs.model_copy(update={"participant": None, "recogniser": None if local else inputs.recogniser})
     public = model.card.synthetic or model.card.corpus in (layout.name for layout in LAYOUTS)
+    public |= bool(model.card.facts and model.card.facts.name)
+    known = read_trained_on(model.path)
+    trained = tuple(sorted(map(tag, known.digests))) if known else ()
     corpus = model.card.corpus if public else "a corpus of the trainer's own"
-    card = model.card.model_copy(update={"corpus": corpus, "revisions": revisions, "inputs": inputs})
+    card = model.card.model_copy(
+        update={"corpus": corpus, "revisions": revisions, "inputs": inputs, "trained": trained}
+    )
     write_json(folder / CARD, card.model_dump(), public=True)
-    readme = _readme(genotype, card, run.results, reference)
+    readme = model_card(genotype, card, run.results, reference)
     if (ensemble := read_ensemble(run)) and not ensemble.found_signal:
         readme += "\nThe search that chose this model found nothing: shuffled labels often score as well as it did.\n"
     write_text(folder / "README.md", readme, public=True)
-
-
-def _readme(genotype: Genotype, card: Card, results: Results, reference: Reference | None) -> str:
-    """Return the model card as Markdown."""
-    training, recipe, inputs = genotype.training, recipe_of(genotype), card.inputs
-    if reads_by_family(genotype):
-        parts = _families(genotype, recipe, card.revisions)
-    else:
-        parts = "\n".join(f"- {part}" for part in _parts(recipe, card.revisions))
-    reads, folds = "text" in recipe.modalities, 1 if training.protocol == "holdout" else training.folds
-    seeds = f", as the mean over {training.seeds} seeds" * (training.seeds > 1)
-    models = training.seeds * folds * len(genotype.members)
-    rows = [[HEADINGS.get(name, name), cell(name, entry.model_dump())] for name, entry in results.test.items()]
-    note = "Mean ± standard deviation over seeds, and the 95% interval over speakers."
-    kind = "Synthetic" if card.synthetic else "Measured"
-    scores = Table(f"{kind} results on {results.speakers} test speakers", ["Metric", "Result"], rows, [note])
-    lines = [
-        "# A dementia-nas model",
-        NOTICE
-        + " It has not been validated for any clinical use, and may fail on other tasks, languages or microphones.",
-        f"It was trained on {'the ' * card.synthetic}{card.corpus}, and predicts {TASKS[genotype.task]}{seeds} "
-        f"({training.protocol} protocol, {models} model{'s' * (models > 1)}).",
-        "    dementia-nas predict THIS_FOLDER AUDIO"
-        + " --transcript FILE" * reads
-        + " --columns-from MANIFEST" * ("columns" in recipe.modalities),
-        parts,
-        f"Training audio: {AUDIO[inputs.audio]}." + f" Training transcripts: {inputs.transcripts}." * reads,
-        scores.markdown().strip() if rows else "No test recording had a label, so the model was not scored.",
-        "This folder holds no ids, text or recordings. Weights can still carry traces of the speakers that they were "
-        "trained on, so check the corpus's agreement before sharing it.",
-    ]
-    if any("tfidf" in member.architecture.sections for member in recipe.members):
-        lines.append(
-            "It holds hashes of the training transcripts' words, which can confirm that a guessed word was said."
-        )
-    if reference and reference.ranges:
-        group = "training speakers" if genotype.task == "mmse" else "training controls"
-        lines.append(f"`{paths.REFERENCE}` holds three percentiles of each marker among the {group}, for `explain`.")
-    return "\n\n".join(lines) + "\n"
-
-
-def _families(genotype: Genotype, recipe: Recipe, revisions: dict[str, str]) -> str:
-    """Return the part of the model card that lists an ensemble's members by family, and each encoder once."""
-    lines = [f"{how_combined(genotype)} By family, they are:", ""]
-    for family in families_of(genotype):
-        several, heading = len(family.lines) > 1, f"- {family.name}, {family.weight:.0%} of the weight:"
-        lines += [heading, *(f"  - {line}" for line in family.lines)] if several else [f"{heading} {family.lines[0]}"]
-    encoders = dict.fromkeys(
-        f"- {one.branch.role()}: `{one.model}`, revision `{revisions.get(label)}`"
-        for label, one in recipe.encoders.items()
-    )
-    return "\n".join([*lines, *["", "They read these pretrained models:", ""] * bool(encoders), *encoders])
-
-
-def _parts(recipe: Recipe, revisions: dict[str, str]) -> list[str]:
-    """Return a line of the model card for each branch and fusion of each member."""
-    lines = []
-    for number, (settings, share) in enumerate(zip(recipe.members, recipe.shares, strict=True)):
-        architecture = settings.architecture
-        parts = [
-            f"{section}: `{branch.encoder}`, revision `{revisions.get(recipe.label(number, section))}`"
-            if branch.encoder
-            else f"{section}: {', '.join(branch.describe())}"
-            for section, branch in architecture.sections.items()
-        ]
-        parts += [f"fusion: {architecture.fusion.operator}"] if architecture.fusion else []
-        parts += ["learner: linear"] * (settings.learner == "linear")
-        lines += [f"member {number + 1}, weight {share:.2f}: {'; '.join(parts)}"] if len(recipe.members) > 1 else parts
-    return lines
 
 
 def _copy_encoders(model: ModelFolder, folder: Path) -> dict[str, str]:

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from experiments.checksums import Checksums
 from experiments.console import say
 from experiments.corpus.listing import some
+from experiments.corpus.naming import outcome_names
 from experiments.corpus.recording import Recording
 from experiments.corpus.sample import Sample, marks
 from experiments.features import cache
@@ -39,6 +40,8 @@ def run_folder(
     unread: Collection[str] = (),
     shared: bool = False,
     baselines: Collection[str] | None = None,
+    outcome: Sequence[str] = (),
+    plan: str | None = None,
 ) -> Iterator[Path]:
     """Lock and yield the folder of a new or resumed run. A command that is refused has changed nothing.
 
@@ -53,12 +56,15 @@ def run_folder(
         shared: Whether several commands may work in the folder at once, each claiming its pieces of work. The folder
             is then locked only while it is checked.
         baselines: The baselines that the command runs, if the user chooses them. They must include the run's own.
+        outcome: The names of the classes or of the score, if not those that the training recordings give.
+        plan: The digest of the search that an evaluation scores.
     """
     settings = json.loads(json.dumps(settings))
     folder, name = find_run(out, kind, sample, settings, free := [*growable, *unread, *_either(kind, settings)])
     record = RunRecord(
         format=FORMAT, name=name, kind=kind, corpus=sample.name, synthetic=sample.synthetic, task=settings["task"],
-        settings=dict(settings), given=sorted(given), versions=versions(),
+        settings=dict(settings), given=sorted(given), versions=versions(), plan=plan,
+        outcome=tuple(outcome or outcome_names(sample.train, settings["task"])),
     )  # fmt: skip
     if before := _earlier_run(folder, kind):  # asked before locking too, which would leave a file in a user's folder
         check_same(folder, before, record, sample, free)

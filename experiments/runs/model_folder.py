@@ -1,5 +1,6 @@
 """A trained model's folder, from ``retrain`` or ``export``. Loads without torch."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,12 @@ from typing import Literal
 from experiments.config.recipe import Recipe, recipe_of
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
+from experiments.corpus.naming import USUAL
+from experiments.evaluation import thresholds
 from experiments.runs import inputs, paths
 from experiments.runs.damage import verify
 from experiments.runs.encoders import located
+from experiments.runs.facts import Facts
 from experiments.runs.inputs import Inputs
 from experiments.runs.paths import CARD, weights_path
 from experiments.runs.record import RunRecord, read_record
@@ -30,6 +34,8 @@ class Card(Spec):
     synthetic: bool
     revisions: dict[str, str]  # of the pretrained encoders, by their labels in the recipe
     inputs: Inputs
+    facts: Facts | None = None  # which a model of version 0.2.0 lacks
+    trained: tuple[str, ...] = ()  # in an exported model, a tag of each training recording's content
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,26 @@ class ModelFolder:
     recipe: Recipe  # with the encoders as they can be loaded here
     card: Card
     weights: list[dict[tuple[int, int], Path]]  # for each member, by seed and fold
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What the training corpus called the classes, or the score."""
+        return self.card.facts.outcome if self.card.facts else USUAL[self.genotype.task]
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability above which a binary model calls a person a case."""
+        own = self.card.facts and self.card.facts.threshold
+        return own.value if own else thresholds.USUAL if self.genotype.task == "binary" else None
+
+    @property
+    def digest(self) -> str:
+        """A digest of the weights and the threshold, which tells this model from any other."""
+        digest = hashlib.sha256(repr(self.threshold).encode())
+        for path in (path for member in self.weights for path in member.values()):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:32]
 
 
 def open_model(path: Path, models: Mapping[str, Sequence[str]] | None = None) -> ModelFolder:
@@ -88,7 +114,12 @@ def _of_run(path: Path) -> tuple[Card, Genotype]:
     prepared = validated(Inputs, load_json(file), file) if file.exists() else _unrecorded(path, run, genotype)
     labels = recipe_of(genotype).encoders
     revisions = {label: run.settings[key] for label in labels if (key := f"{label} model") in run.settings}
-    return Card(format=1, corpus=run.corpus, synthetic=run.synthetic, revisions=revisions, inputs=prepared), genotype
+    verify(file := path / paths.FACTS)
+    if not file.exists() and run.outcome:  # without it, the model would lose its threshold
+        raise InputError(f"{file} is missing. Run the retraining's command again to make it.")
+    facts = validated(Facts, load_json(file), file) if file.exists() else None
+    about = {"corpus": run.corpus, "synthetic": run.synthetic, "revisions": revisions}
+    return validated(Card, {"format": 1, **about, "inputs": prepared, "facts": facts}, path), genotype
 
 
 def _check_as_trained(path: Path, run: RunRecord, genotype: Genotype) -> None:

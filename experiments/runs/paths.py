@@ -23,10 +23,16 @@ FAMILIES = "families.csv"
 EFFECTS = "markers.csv"
 STUDENTS = "students.csv"  # every pair of cells that a search taught
 PREDICTIONS = "predictions.csv"
+PEOPLE = "people.csv"  # an answer for each visit, where recordings are pooled
+REFERENCES = "references.csv"  # the predictions of the baselines and controls
+CURVE = "learning_curve.csv"
+CLINICAL = "clinical"  # the stem of the table of predictive values, calibration and net benefit
 METRICS = "metrics.json"
 COMPARISON = "comparison.json"
 HISTORY = "history.csv"  # in a retraining's folder, and in a trial's
 INPUTS = "inputs.json"
+FACTS = "facts.json"  # what a model card says of the training
+TRAINED = "trained.json"  # who was trained on
 REFERENCE = "reference.json"  # in a retraining's folder, and in an exported model
 WINNERS = "winners.csv"
 WINNER = "winner.json"  # in an outer fold's folder
@@ -49,6 +55,7 @@ WEIGHTS = "weights"
 MEMBERS = "members"  # the parts and weights of each member, where there are several
 FOLDS = "folds"
 BASELINES = "baselines"
+INNER = "inner"  # the cross-validation inside a retraining's training speakers
 SYSTEMS = "systems"
 SEARCH = "search"  # a retraining's copy of its search's history
 SLURM = "slurm"  # the logs of jobs, which may outlive the command that submitted them
@@ -59,15 +66,17 @@ ENCODERS = "encoders"  # copies of the encoders that were local folders
 
 SUBFOLDERS = {
     "search": (TRIALS, CANDIDATES, LABELS, TAUGHT),
-    "retrain": (PARTS, WEIGHTS, MEMBERS, BASELINES, SEARCH),
+    "retrain": (PARTS, WEIGHTS, MEMBERS, BASELINES, SEARCH, INNER),
     "evaluate": (FOLDS, BASELINES),
+    "score": (),
     "reproduce": (SYSTEMS,),
 }
 _SEARCH_FIGURES = (
     r"architecture|(member\d+_)?(normal|reduce)_cell|study|importance|cells|alphas|choices|curves"
     "|leaderboard|layers|families|markers|students"
 )
-_TEST_FIGURES = "roc|calibration|confusion"
+_TEST_FIGURES = "roc|calibration|confusion|probabilities|net_benefit|scatter"
+_SCORES = PREDICTIONS, PEOPLE, REFERENCES, METRICS, COMPARISON
 _TABLE = r"\.(md|csv|tex)"
 _FIGURE = r"\.(png|svg)"
 _FILES = {  # for each kind of run, the names of its files and a pattern for its tables and figures
@@ -76,10 +85,14 @@ _FILES = {  # for each kind of run, the names of its files and a pattern for its
         f"({_SEARCH_FIGURES}|derived){_FIGURE}",
     ),
     "retrain": (
-        (GENOTYPE, PREDICTIONS, METRICS, COMPARISON, HISTORY, INPUTS, REFERENCE),
-        f"comparison{_TABLE}|({_SEARCH_FIGURES}|{_TEST_FIGURES}){_FIGURE}",
+        (GENOTYPE, *_SCORES, HISTORY, INPUTS, REFERENCE, FACTS, TRAINED, CURVE),
+        f"(comparison|{CLINICAL}){_TABLE}|({_SEARCH_FIGURES}|{_TEST_FIGURES}|learning_curve){_FIGURE}",
     ),
-    "evaluate": ((PREDICTIONS, METRICS, COMPARISON, WINNERS), f"comparison{_TABLE}|(winners|{_TEST_FIGURES}){_FIGURE}"),
+    "evaluate": ((*_SCORES, WINNERS), f"(comparison|{CLINICAL}){_TABLE}|(winners|{_TEST_FIGURES}){_FIGURE}"),
+    "score": (
+        (GENOTYPE, *_SCORES, FACTS),
+        f"(comparison|{CLINICAL}){_TABLE}|({_SEARCH_FIGURES}|{_TEST_FIGURES}){_FIGURE}",
+    ),
     "reproduce": ((), rf"(table|fig)\d+{_TABLE}|fig\d+{_FIGURE}"),
 }
 

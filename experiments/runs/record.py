@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from experiments.corpus.naming import USUAL
 from experiments.runs import paths
 from experiments.runs.migration import from_format_1
 from search_spaces.architecture import Task
@@ -15,7 +16,7 @@ from search_spaces.spec import load_json, validated
 
 FORMAT: Literal[2] = 2
 
-Kind = Literal["search", "retrain", "evaluate", "reproduce"]
+Kind = Literal["search", "retrain", "evaluate", "score", "reproduce"]
 
 
 class RunRecord(BaseModel):
@@ -30,6 +31,13 @@ class RunRecord(BaseModel):
     settings: dict[str, Any]
     given: list[str] = []  # the keys of the settings that the user chose
     versions: dict[str, str] = {}
+    outcome: tuple[str, ...] = ()  # the corpus's names for the classes, or for the score
+    plan: str | None = None  # in an evaluation, the digest of the search that it scores
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What to call the classes, or the score."""
+        return self.outcome or USUAL[self.task]
 
 
 def read_record(folder: Path) -> RunRecord:

@@ -76,6 +76,13 @@ def changed_recordings(folder: Path, sample: Sample, task: str, *, training_only
     return [f"the audio, transcript, time marks, speaker or label of some recordings changed{unknown}"]
 
 
+def are_among(folder: Path, sample: Sample, task: str) -> bool:
+    """Return whether ``sample`` has every recording of the run in ``folder``, with the same outcome for ``task``."""
+    stored, ours = load_json(folder / paths.RECORDINGS), _digests(sample, task)
+    compared = "audio", "speaker", "label", "score"  # the others depend on the modalities that were read
+    return all(name in ours and all(one.get(k) == ours[name].get(k) for k in compared) for name, one in stored.items())
+
+
 def _digests(sample: Sample, task: str) -> Digests:
     found = {}
     for one in sample.train + sample.test:

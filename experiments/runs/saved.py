@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from experiments.evaluation.predictions import OUTPUT_COLUMNS, read_predictions
 from experiments.evaluation.tables import Table
 from experiments.runs import paths
 from experiments.runs.damage import damaged, read_part, verify, verify_stored_work
+from experiments.runs.facts import Facts
 from experiments.runs.record import RunRecord, read_record
 from experiments.runs.recordings import read_splits
 from search_spaces.errors import InputError
@@ -59,7 +60,9 @@ class Results(BaseModel):
     test: dict[str, Entry]
     speakers: int
     recordings: int
+    answers: int | None = None
     times_scored: int
+    clinical: dict[str, Any] = {}
     baselines: dict[str, Reference] = {}
     controls: dict[str, Reference] = {}
     verdict: list[str] = []
@@ -95,7 +98,7 @@ def read_log(path: Path, counters: list[str], measures: list[str]) -> pd.DataFra
 
 @dataclass
 class SavedRun:
-    """A search, a retraining or an evaluation, whose files are read and checked when they are first needed."""
+    """A run of any command but reproduce, whose files are read and checked when they are first needed."""
 
     folder: Path
     about: RunRecord
@@ -107,8 +110,31 @@ class SavedRun:
 
     @property
     def scored(self) -> bool:
-        """Whether the run predicts a test set, which a search does not."""
-        return self.about.kind != "search"
+        """Whether the run predicts a test set, which neither a search nor a final retraining does."""
+        return self.about.kind != "search" and not self.final
+
+    @property
+    def final(self) -> bool:
+        """Whether the run trained a model on everyone."""
+        return bool(self.about.settings.get("final"))
+
+    @property
+    def search_folder(self) -> Path:
+        """Where the files of the search behind the run lie, if it has any."""
+        return self.folder if self.about.kind == "search" else self.folder / paths.SEARCH
+
+    @cached_property
+    def facts(self) -> Facts | None:
+        """What is known of the training of the run's model, if it has one and that was stored."""
+        return read_json(path, Facts) if (path := self.folder / paths.FACTS).exists() else None
+
+    @cached_property
+    def references(self) -> dict[str, pd.DataFrame]:
+        """The labelled predictions of each baseline and control, if they were stored."""
+        if not (path := self.folder / paths.REFERENCES).exists():
+            return {}
+        verify(path)
+        return {str(name): rows for name, rows in read_predictions(path).dropna(subset="label").groupby("system")}
 
     @cached_property
     def genotype(self) -> Genotype | None:
@@ -119,6 +145,8 @@ class SavedRun:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """The rows of predictions.csv that have a label."""
+        if self.final:
+            raise InputError(f"{self.folder}: a final model has no test set. `dementia-nas score` tests it elsewhere.")
         if not self.scored:
             raise InputError(f"{self.folder}: a search scores no test set. Retrain its genotype first.")
         vouched = verify(path := self.folder / paths.PREDICTIONS)

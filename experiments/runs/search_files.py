@@ -136,10 +136,10 @@ def _read_alphas(path: Path, operations: int) -> np.ndarray:
 
 def read_ensemble(run: SavedRun) -> EnsembleFiles | None:
     """Return the tables of the auto search of ``run``, or None if it is no such search and keeps no copy of one."""
-    root = run.folder / paths.SEARCH if run.scored else run.folder
+    root = run.search_folder
     if not run.genotype or "chance_loss" not in (scores := run.genotype.provenance.search.get("scores", {})):
         return None
-    if run.scored and not (root / paths.LEADERBOARD).exists():
+    if root != run.folder and not (root / paths.LEADERBOARD).exists():
         return None
     networks = (member.architecture for member in run.genotype.members if member.learner.kind == "gradient")
     metrics = ["loss", "rmse" if "rmse" in scores else "auc"]
@@ -177,9 +177,10 @@ def _read_table(path: Path, texts: list[str], numbers: list[str]) -> pd.DataFram
 
 def read_search(run: SavedRun) -> SearchFiles | None:
     """Return the trials of the search of ``run``, or None if it ran none or keeps no copy of them."""
-    root = run.folder / paths.SEARCH if run.scored else run.folder
+    root = run.search_folder
     table = root / paths.TRIALS_TABLE
-    if not table.exists() and (run.scored or (root / paths.LEADERBOARD).exists()) or run.scored and not run.genotype:
+    copied = root != run.folder
+    if not table.exists() and (copied or (root / paths.LEADERBOARD).exists()) or copied and not run.genotype:
         return None
     trials = read_log(table, ["number"], ["valid_loss"]).sort_values("number")
     if "state" not in trials:

@@ -11,6 +11,7 @@ from experiments.config.settings import Settings
 from experiments.corpus.recording import Recording
 from experiments.corpus.sample import Sample
 from experiments.corpus.splits import folds, hold_out, target
+from experiments.evaluation.predictions import VISIT
 from experiments.training.calibration import log_probabilities
 from search_spaces.errors import InputError
 from search_spaces.learners import Protocol
@@ -31,14 +32,17 @@ class Part(NamedTuple):
         return f"seed{self.seed}-fold{self.fold}"
 
 
-def plan(sample: Sample, settings: Settings) -> list[Part]:
-    """Return the parts of ``sample`` for every seed, by the protocol in ``settings``."""
+def plan(sample: Sample, settings: Settings, final: bool = False) -> list[Part]:
+    """Return the parts of ``sample`` for every seed, by the protocol in ``settings``. ``final`` ones test nobody."""
     training, task, recordings = settings.training, settings.task, sample.train + sample.test
     train, test = np.arange(len(sample.train)), np.arange(len(sample.train), len(recordings))
     if training.protocol == "kfold" and training.folds < 3:
         raise InputError("the kfold protocol needs training.folds of 3 or more: one tests, one validates, one trains")
-    if training.protocol != "kfold" and not sample.test:
-        raise InputError(f"{sample.name}: the search saw every speaker, so none is left to test on")
+    if training.protocol != "kfold" and not (sample.test or final):
+        raise InputError(
+            f"{sample.name}: the search saw every speaker, so none is left to test on. `evaluate` estimates a model's "
+            "score by cross-validation, and `retrain --final` trains it on everyone."
+        )
     seeds = range(settings.seed, settings.seed + training.seeds)
     return [part for seed in seeds for part in parts_of(recordings, train, test, task, training, seed)]
 
@@ -92,7 +96,7 @@ def predictions(
     for part, output in outputs:
         for row, values in zip(part.test, output, strict=True):
             gathered.setdefault((part.seed, row), []).append(values)
-    records = []
+    records, pooled = [], any(recordings[row].visit for _, row in gathered)
     for (seed, row), found in sorted(gathered.items()):
         recording, mean = recordings[row], np.array(found, np.float64).mean(0)
         if vote and task != "mmse":
@@ -103,5 +107,8 @@ def predictions(
         else:
             predicted = {"prediction" if task == "mmse" else "probability": mean[-1]}
         about = {"speaker": recording.speaker, "age": recording.age, "sex": recording.sex}
+        about |= {VISIT: recording.visit or recording.id} if pooled else {}
         records.append({"id": recording.id, "seed": seed, "label": target(recording, task), **predicted, **about})
-    return pd.DataFrame(records).astype({"label": float, "age": float})
+    return pd.DataFrame(records, columns=None if records else ["id", "seed", "label", "age"]).astype(
+        {"label": float, "age": float}
+    )

@@ -93,7 +93,9 @@ class Refit:
             (part, [read_part(self._path(number, part), len(part.valid), len(part.test)) for number in numbers])
             for part in self.parts
         ]
-        tested = [(part, combined(self.recipe, [one["test"] for one in found])) for part, found in done]
+        tested = [
+            (part, combined(self.recipe, [one["test"] for one in found])) for part, found in done if len(part.test)
+        ]
         validated = [
             (part._replace(seed=0, test=part.valid), combined(self.recipe, [one["valid"] for one in found]))
             for part, found in done
@@ -121,6 +123,8 @@ def _fit(
     fitted = learner.fit(train, part.valid, (part.seed, part.fold), lambda row: advance(1 / learner.epochs), checkpoint)
     if keep_weights:
         save_tensors(weights_of(path), learner.state())
-    found = {name: learner.predict(getattr(part, name)).tolist() for name in ("valid", "test")}
-    write_json(path, {"history": fitted.history, **found, "layers": learner.layer_weights(part.test)})
+    found = {"valid": learner.predict(part.valid).tolist(), "test": [], "layers": []}
+    if len(part.test):
+        found |= {"test": learner.predict(part.test).tolist(), "layers": learner.layer_weights(part.test)}
+    write_json(path, {"history": fitted.history, **found})
     checkpoint.unlink(missing_ok=True)

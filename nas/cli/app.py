@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 from nas.cli.options import (
+    By,
     ClusterOptions,
     CorpusPath,
     Data,
@@ -23,6 +24,9 @@ from nas.cli.options import (
     ModelOptions,
     Moved,
     Out,
+    Prevalence,
+    PurposeOptions,
+    Recogniser,
     Run,
     SearchOptions,
     Seed,
@@ -31,6 +35,7 @@ from nas.cli.options import (
     SettingOptions,
     SpaceOptions,
     TaskName,
+    changes_of,
     data_settings_of,
     grouped,
     pairs_of,
@@ -88,6 +93,7 @@ def search(
 def retrain(
     genotype: Annotated[Path, Argument(help="A genotype.json.")],
     settings: SettingOptions,
+    purpose: PurposeOptions,
     where: ClusterOptions,
     data: Annotated[Path | None, Option(help="A manifest or a corpus folder. Without it, the search's.")] = None,
     out: Out = None,
@@ -112,10 +118,12 @@ def retrain(
     for name in models.keys() - set(TAKE_MODELS):
         raise unknown("baseline with a model", name, sorted(TAKE_MODELS))
     found = read_genotype(genotype)
-    from nas.cli.run_results import print_retraining
+    from nas.cli.run_results import print_scores
+    from nas.workflows.purpose import Purpose
     from nas.workflows.retrain import run
 
-    print_retraining(run(genotype, found, data, out, changes, names, models, compute))
+    folder = run(genotype, found, data, out, changes, names, models, compute, Purpose(**vars(purpose)))
+    print_scores(folder, "Weights and plots" if purpose.final else "Predictions, metrics, tables, plots and weights")
 
 
 @app.command()
@@ -124,20 +132,58 @@ def evaluate(
     options: SearchOptions,
     where: ClusterOptions,
     out: Out = None,
-    folds: Annotated[int, Option(min=2, help="Outer folds.")] = 5,
-    repeats: Annotated[int, Option(min=1, help="Repeats, each with other folds.")] = 2,
+    folds: Annotated[int | None, Option(min=2, help="Outer folds. Without it, 5.")] = None,
+    repeats: Annotated[int | None, Option(min=1, help="Repeats, each with other folds. Without it, 2.")] = None,
+    leave_out: Annotated[
+        str | None, Option(metavar="COLUMN", help="Hold out each value of a column, such as site, in turn.")
+    ] = None,
+    prevalence: Prevalence = None,
     all_speakers: Annotated[
         bool, Option("--all-speakers", help="Include the test speakers, which scores them.")
     ] = False,
 ) -> None:
     """Score a whole search by repeated, speaker-grouped, nested cross-validation."""
     plan, compute = options.plan(), where.compute()
-    from nas.cli.run_results import print_evaluation
+    from nas.cli.run_results import print_scores
     from nas.workflows.evaluate import run
 
-    print_evaluation(
-        run(plan, options.data, out, folds=folds, repeats=repeats, all_speakers=all_speakers, compute=compute)
-    )
+    folder = run(
+        plan, options.data, out, folds=folds, repeats=repeats, leave_out=leave_out, prevalence=prevalence,
+        all_speakers=all_speakers, compute=compute,
+    )  # fmt: skip
+    print_scores(folder, "Predictions, metrics, tables and each fold's search")
+
+
+@app.command()
+def score(
+    run: Run,
+    data: Annotated[Path, Option(help="The other cohort's manifest or folder.")],
+    out: Out = None,
+    prevalence: Prevalence = None,
+    by: By = None,
+    other_people: Annotated[
+        bool, Option("--other-people", help="Speakers with the names of training speakers are other people.")
+    ] = False,
+    recogniser: Recogniser = None,
+    speech_model: Moved = None,
+    text_model: Moved = None,
+    set_: Set = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a frozen model on another cohort, with baselines and a report."""
+    from nas import api
+    from nas.cli.run_results import print_scores
+
+    model = api.load_model(run, device=device, speech_model=speech_model, text_model=text_model)
+    found = api.score(
+        model, data, prevalence=prevalence, by=by or (), other_people=other_people, recogniser=recogniser,
+        settings=changes_of(set_), out=out,
+    )  # fmt: skip
+    if as_json:
+        print(json.dumps(found.metrics, indent=2))
+    else:
+        print_scores(found.folder, "Predictions, metrics, tables, plots and report.html", by or ())
 
 
 @app.command()
@@ -179,10 +225,11 @@ def reproduce(
 def controls(data: Data = None, task: TaskName = None, set_: Set = None, as_json: Json = False) -> None:
     """Score what should not predict the label: length, age and sex, silence, the interviewer, shuffled labels."""
     settings = data_settings_of(set_, task)
+    from nas.cli.terminal import shown
     from nas.workflows.controls import run
 
     found = run(data, settings)
-    print(f"{json.dumps(found.scores, indent=2)}\n" if as_json else found.table.markdown(), end="")
+    print(f"{json.dumps(found.scores, indent=2)}\n" if as_json else shown(found.table), end="")
 
 
 @app.command()
@@ -255,11 +302,16 @@ def compare(first: Path, second: Path, as_json: Json = False) -> None:
 
 
 @app.command()
-def report(folder: Path, out: Annotated[Path | None, Option(help="The HTML file.")] = None) -> None:
+def report(
+    folder: Path,
+    out: Annotated[Path | None, Option(help="The HTML file.")] = None,
+    by: By = None,
+    prevalence: Prevalence = None,
+) -> None:
     """Write a run's results as one HTML page, which holds aggregates only."""
     from nas.workflows.report import run
 
-    print(run(folder, out))
+    print(run(folder, out, by or (), prevalence))
 
 
 @app.command()
@@ -280,6 +332,7 @@ def predict(
     run: Run,
     audio: Annotated[Path, Argument(help="An audio file, a manifest or a corpus folder.")],
     options: ModelOptions,
+    by_person: Annotated[bool, Option("--by-person", help="Pool the recordings of each person's visit.")] = False,
     as_json: Json = False,
 ) -> None:
     """Apply a trained model to one recording or a corpus, averaged over its seeds."""
@@ -287,7 +340,7 @@ def predict(
     from nas.cli.model_results import print_predictions
     from nas.workflows.predict import predict
 
-    print_predictions(predict(model, audio, how), as_json)
+    print_predictions(predict(model, audio, how | {"by_person": by_person}), as_json)
 
 
 @app.command()

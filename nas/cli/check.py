@@ -4,6 +4,7 @@ import json
 
 from experiments.console import say
 from experiments.corpus.loading import WARNING
+from nas.cli.terminal import shown
 from nas.workflows.check import Findings
 
 FIELDS = ("id", "speaker", "label", "split", "score", "seconds", "text", "diagnosis", "age", "sex", "keep")
@@ -20,7 +21,7 @@ def show(findings: Findings, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps([{name: getattr(one, name) for name in FIELDS} for one in findings.recordings], indent=2))
     elif findings.recordings:
-        print(findings.summary.markdown(), end="")
+        print(shown(findings.summary), end="")
     for line in (*findings.notes, *(WARNING + warning for warning in findings.warnings)):
         tell(line)
     if findings.manifest:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from experiments.corpus.formats.spreadsheet import csv_text
+from experiments.evaluation.tables import one_line
 
 if TYPE_CHECKING:
     from nas.explanation.explain import Explanation
@@ -13,13 +14,18 @@ if TYPE_CHECKING:
 
 def print_predictions(result: "Predictions", as_json: bool) -> None:
     """Print ``result`` as a line for one recording and as CSV for a corpus, or else ``as_json``."""
-    rows, about = result.table.to_dict("records"), {"synthetic": True} if result.synthetic else {}
+    rows = result.table.to_dict("records")
+    about: dict[str, object] = {"synthetic": True} if result.synthetic else {}
     if as_json:
-        rows = [row | about for row in rows]
+        about |= {"warnings": result.table.attrs["warnings"]}
+        rows = [row | {name: row.get(name) for name in ("decision", "threshold")} | about for row in rows]
         print(json.dumps(rows[0] if result.single else rows, indent=2))
     elif result.single:
-        values = ", ".join(f"{name} {value:.3f}" for name, value in rows[0].items() if name != "id")
-        print(f"{rows[0]['id']}: {values}{' (synthetic demo)' * result.synthetic}")
+        (row,) = rows
+        values = [f"{name} {value:.3f}" for name, value in row.items() if name.startswith(("probab", "prediction"))]
+        at = f" at a threshold of {row['threshold']:.3g}" if "threshold" in row else ""
+        values += [f"so {one_line(row['class_name'])}{at}"] if "class_name" in row else []
+        print(f"{row['id']}: {', '.join(values)}{' (synthetic demo)' * result.synthetic}")
     else:
         print(csv_text([list(result.table), *(map(str, row.values()) for row in rows)]), end="")
 

@@ -82,6 +82,8 @@ Recogniser = Annotated[
     str | None, Option(help="What transcribes missing text. Without it, the training's, or openai/whisper-small.")
 ]
 Moved = Annotated[list[str] | None, Option(help="Where an encoder of the run lies now, if it moved. May be repeated.")]
+Prevalence = Annotated[float | None, Option(help="The share of cases, such as 0.2, for the predictive values.")]
+By = Annotated[list[str] | None, Option(metavar="COLUMN", help="Give results by this column too. May be repeated.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 CorpusPath = Annotated[Path | None, Argument(help="A manifest or a corpus folder. Without it, the synthetic demo.")]
 
@@ -232,6 +234,18 @@ class ClusterOptions(MachineOptions):
         """Return the device and the workers, which may be Slurm jobs."""
         sbatch = {key.lstrip("-"): value for key, value in pairs_of("--slurm-option", self.slurm_option).items()}
         return replace(super().compute(), slurm=self.slurm, slurm_options=sbatch)
+
+
+@dataclass(frozen=True)
+class PurposeOptions:
+    """The options that say what a retraining is for."""
+
+    final: Annotated[bool, Option("--final", help="Train on the test speakers too, for the model to be used.")] = False
+    sensitivity: Annotated[float | None, Option(help="Set the threshold for this sensitivity, such as 0.9.")] = None
+    specificity: Annotated[float | None, Option(help="Set the threshold for this specificity.")] = None
+    prevalence: Prevalence = None
+    learning_curve: Annotated[bool, Option("--learning-curve", help="Show whether more speakers would help.")] = False
+    estimate: Annotated[Path | None, Option(help="The run of evaluate that a final model's card quotes.")] = None
 
 
 @dataclass(frozen=True)

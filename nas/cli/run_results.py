@@ -1,17 +1,17 @@
-"""Prints the results of ``search``, ``retrain``, ``evaluate`` and ``compare``."""
+"""Prints the results of ``search``, ``retrain``, ``evaluate``, ``score`` and ``compare``."""
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from experiments.evaluation.tables import HEADINGS, Table, difference_cell, figure, p_cell
+from nas.cli.terminal import fitted, shown, wrapped
 
 if TYPE_CHECKING:
     from nas.workflows.compare import Comparison
-    from nas.workflows.evaluate import EvaluateResult
-    from nas.workflows.retrain import RetrainResult
     from nas.workflows.search import SearchResult
 
 METHOD = (
@@ -40,22 +40,19 @@ def print_search(result: "SearchResult") -> None:
     print(f"Next: dementia-nas retrain {shlex.quote(str(result.file))}")
 
 
-def print_retraining(result: "RetrainResult") -> None:
-    """Print the table and the verdict of the retraining that gave ``result``."""
-    print(result.summary)
-    print(f"Predictions, metrics, tables, plots and weights: {result.folder}")
-
-
-def print_evaluation(result: "EvaluateResult") -> None:
-    """Print the table and the verdict of the evaluation ``result``, and where its files are."""
+def print_scores(folder: Path, files: str, by: Sequence[str] = ()) -> None:
+    """Print the tables of the run in ``folder``, also ``by`` some columns, then its ``files``, and its verdict."""
+    from experiments.evaluation.clinical import clinical_table
     from experiments.runs.saved import open_run
     from experiments.runs.search_files import read_fold_weights
-    from nas.reporting.mattered import for_terminal, weights_table
+    from nas.reporting.mattered import weights_table
+    from nas.reporting.report.content import group_tables
 
-    print(result.summary)
-    if (weights := read_fold_weights(open_run(result.folder))) is not None:
-        print(f"\n{for_terminal(weights_table(weights))}\n")
-    print(f"Predictions, metrics, tables and each fold's search: {result.folder}")
+    run = open_run(folder)
+    tables = [*run.comparison, *group_tables(run, by)] if run.results.test else []
+    tables += [clinical_table(run.results.clinical, run.about.names, run.source)] if run.results.clinical else []
+    tables += [] if (weights := read_fold_weights(run)) is None else [weights_table(weights)]
+    print(*map(fitted, tables), f"{files}: {folder}\n", *map(wrapped, run.results.verdict), sep="\n")
 
 
 def print_comparison(result: "Comparison", first: Path, second: Path, as_json: bool) -> None:
@@ -74,4 +71,4 @@ def print_comparison(result: "Comparison", first: Path, second: Path, as_json: b
     ]
     title = f"First minus second, on {result.speakers} speakers ({result.source})"
     columns = ["Metric", "First", "Second", "Difference [95% interval]", "p"]
-    print(Table(title, columns, rows, [f"First is {first}; second is {second}.", METHOD]).markdown(), end="")
+    print(shown(Table(title, columns, rows, [f"First is {first}; second is {second}.", METHOD])), end="")

@@ -1,13 +1,13 @@
 """How far each marker differs between the classes of the training speakers, or follows their score."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from experiments.corpus.recording import DIAGNOSES
+from experiments.corpus.naming import USUAL, outcome_names
 from experiments.evaluation.groups import SMALLEST_GROUP
 from experiments.features.measures import measured
 from experiments.features.store import Features
@@ -15,8 +15,6 @@ from experiments.runs.search_files import EFFECT_COLUMNS
 from experiments.training.calibration import Outcomes
 from nas.ensemble.pool import Candidate
 from search_spaces.branches.markers import MARKERS
-
-CLASSES = {"binary": ("controls", "cases"), "three-class": DIAGNOSES}
 
 
 def effects(candidates: Iterable[Candidate], features: Features, rows: np.ndarray, outcomes: Outcomes) -> pd.DataFrame:
@@ -30,11 +28,14 @@ def effects(candidates: Iterable[Candidate], features: Features, rows: np.ndarra
     """
     branches = (branch for one in candidates for branch in one.member.architecture.branches.values())
     found = measured((branch for branch in branches if branch.modality != "columns"), features)
-    return effect_sizes({key.partition(".")[2]: values[rows] for key, values in found.items()}, outcomes)
+    names = outcome_names([features.recordings[row] for row in rows], outcomes.task)
+    return effect_sizes({key.partition(".")[2]: values[rows] for key, values in found.items()}, outcomes, names)
 
 
-def effect_sizes(markers: Mapping[str, np.ndarray], outcomes: Outcomes) -> pd.DataFrame:
+def effect_sizes(markers: Mapping[str, np.ndarray], outcomes: Outcomes, names: Sequence[str] = ()) -> pd.DataFrame:
     """Return a row for each of the ``markers`` and each contrast of the ``outcomes``, with the largest effect first.
+
+    The contrasts are worded with the ``names`` of the classes or of the score.
 
     A speaker counts once, by the mean of their recordings in which the marker is defined. One whose class changes
     between recordings counts in the gravest class, by the recordings of that class. An effect is NaN if a group has too
@@ -46,17 +47,17 @@ def effect_sizes(markers: Mapping[str, np.ndarray], outcomes: Outcomes) -> pd.Da
         frame = pd.DataFrame({"value": markers[marker.name], "target": outcomes.targets, "speaker": outcomes.speakers})
         people = frame[counted].dropna().groupby("speaker").mean()
         about = {"marker": marker.name, "title": marker.title, "family": marker.family, "unit": marker.unit}
-        rows += [about | contrast for contrast in _contrasts(people, outcomes.task)]
+        rows += [about | contrast for contrast in _contrasts(people, names or USUAL[outcomes.task])]
     table = pd.DataFrame(rows, columns=EFFECT_COLUMNS).astype({"effect": float})
     return table.sort_values("effect", key=lambda effect: -effect.abs(), kind="stable")
 
 
-def _contrasts(people: pd.DataFrame, task: str) -> Iterator[dict[str, Any]]:
+def _contrasts(people: pd.DataFrame, names: Sequence[str]) -> Iterator[dict[str, Any]]:
     values, targets = people["value"].to_numpy(), people["target"].to_numpy()
-    if task not in CLASSES:
-        yield {"contrast": "score", "measure": "r", **_group(values), **_correlation(values, targets)}
+    if len(names) == 1:
+        yield {"contrast": names[0], "measure": "r", **_group(values), **_correlation(values, targets)}
         return
-    (reference, *others), controls = CLASSES[task], values[targets == 0]
+    (reference, *others), controls = names, values[targets == 0]
     for label, name in enumerate(others, 1):
         group = values[targets == label]
         sizes = _group(group) | {f"reference_{key}": value for key, value in _group(controls).items()}

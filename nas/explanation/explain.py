@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from experiments.console import say
-from experiments.corpus.recording import DIAGNOSES, Recording
+from experiments.corpus.recording import Recording
 from experiments.features.speech_features import heard_seconds
 from experiments.features.store import Features
 from experiments.inference.ensemble import fitted, predict
@@ -87,7 +87,7 @@ def explain(folder: ModelFolder, recording: Recording, runtime: Runtime) -> Expl
     genotype = folder.recipe.genotype(folder.genotype.provenance)  # with the encoders as they can be loaded here
     features, reference = Features([recording], runtime.device), read_reference(folder.path)
     prediction = predict(folder, [recording], runtime).drop(columns="id").iloc[0].to_dict()
-    output, contrast = _explained(genotype.task, list(prediction.values()), adds_up(genotype))
+    output, contrast = _explained(folder.names, list(prediction.values()), adds_up(genotype))
     whole, members = Explanation(prediction, output, heard_seconds(recording)), []
     readers, effects = defaultdict[Hashable, list[Reader]](list), defaultdict[str, float](float)
     for number, share in enumerate(folder.recipe.shares):
@@ -115,17 +115,17 @@ def explain(folder: ModelFolder, recording: Recording, runtime: Runtime) -> Expl
     return _with_chunks(replace(whole, start=start, value=value, families=families))
 
 
-def _explained(task: str, predicted: list[float], linear: bool) -> tuple[str, Contrast]:
+def _explained(names: Sequence[str], predicted: list[float], linear: bool) -> tuple[str, Contrast]:
     """Return what is explained, in words and as a function, which must be ``linear`` if members are to add up."""
-    if task == "mmse":
-        return "the score", lambda outputs: outputs[:, 0]
-    if task == "binary":
-        return "the log-odds of label 1", partial(_log_odds, 1, [0])
+    if len(names) == 1:
+        return f"the {names[0]}", lambda outputs: outputs[:, 0]
+    if len(names) == 2:
+        return f"the log-odds of {names[1]}", partial(_log_odds, 1, [0])
     top, *others = np.argsort(-np.array(predicted), kind="stable").tolist()
     if not linear:
-        return f"the log-odds of {DIAGNOSES[top]}", partial(_log_odds, top, others)
+        return f"the log-odds of {names[top]}", partial(_log_odds, top, others)
     ill = top or others[0]
-    return f"the log-odds of {DIAGNOSES[ill]} against {DIAGNOSES[0]}", partial(_log_odds, ill, [0])
+    return f"the log-odds of {names[ill]} against {names[0]}", partial(_log_odds, ill, [0])
 
 
 def _log_odds(label: int, others: list[int], outputs: Tensor) -> Tensor:

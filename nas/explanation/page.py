@@ -1,5 +1,6 @@
 """Renders an explanation as one HTML page."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
@@ -9,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
-from experiments.runs.export import NOTICE
+from experiments.runs.model_card import NOTICE
 from experiments.runs.reference import FEWEST_SPEAKERS
 from nas.explanation.explain import Explanation
 from nas.explanation.markers import Reading
@@ -18,6 +19,7 @@ from nas.reporting.report.page import embedded
 from search_spaces.genotype import Genotype, Member
 
 LEADING = 6  # the markers of largest effect, which are shown before the folded tables of all
+STRONG = 0.5  # in log-odds or points: the least effect that is drawn at full strength
 TITLES = {
     "chunks": "The output from each chunk of speech alone",
     "time": "Attention over time",
@@ -25,6 +27,11 @@ TITLES = {
     "layers": "Weights of the speech encoder's layers",
     "modalities": "The fusion's weights for the modalities",
 }
+ITEMS = {"tokens": "Token", "layers": "Layer"}
+
+
+def _sentence(text: str) -> str:
+    return text.removeprefix("the ")[0].upper() + text.removeprefix("the ")[1:]
 
 
 @styled()
@@ -52,12 +59,14 @@ def _figure(found: Explanation, source: str) -> Figure | None:
         axes.set_title(titles.get(name, name))
         if name == "modalities":
             axes.bar_label(axes.barh(["text", "speech"], values[::-1], color=GREY), fmt="%.2f", padding=3)
-            axes.set_xlim(0, 1)
+            axes.set(xlim=(0, 1), xlabel="Weight")
         elif name == "chunks":
             starts, level = np.arange(len(values)) * found.chunk_seconds, found.value if found.families else 0
             widths, colours = np.diff(starts, append=found.seconds), [RED if v > level else BLUE for v in values]
             axes.bar(starts, values - level, 0.97 * widths, level, align="edge", color=colours)
-            axes.set(xlabel="Seconds", xlim=(0, found.seconds))
+            axes.set(xlabel="Seconds", ylabel=textwrap.fill(_sentence(found.output), 18), xlim=(0, found.seconds))
+            low, high = axes.get_ylim()
+            axes.set_ylim(min(low, level - STRONG), max(high, level + STRONG))
             if found.families:
                 axes.axhline(level, color=GREY, lw=0.8)
                 axes.set_title("The output if the speech encoders hear one chunk alone, against that for all of them")
@@ -66,6 +75,7 @@ def _figure(found: Explanation, source: str) -> Figure | None:
             axes.set(xlabel="Seconds", ylabel="Times uniform", xlim=(0, found.seconds))
         else:
             axes.bar(np.arange(len(values)) + 1, values, color=GREY)
+            axes.set(xlabel=ITEMS.get(name, "Measure"), ylabel="Weight" if name in ITEMS else "Effect")
             whole_ticks(axes.xaxis)
     return figure
 
@@ -79,7 +89,7 @@ def render_explanation(found: Explanation, name: str, source: str, genotype: Gen
         source: What the model was trained on.
         genotype: The model.
     """
-    reach = max(map(abs, found.words.attributions), default=0) or 1 if found.words else 1
+    largest = max(map(abs, found.words.attributions), default=0) if found.words else 0
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"number": _number, "signed": _signed, "place": _place}
     template = files("nas.explanation").joinpath("explanation.html.jinja").read_text(encoding="utf-8")
@@ -90,7 +100,8 @@ def render_explanation(found: Explanation, name: str, source: str, genotype: Gen
         source=source,
         notice=NOTICE,
         parts=list(_parts(found, source, genotype)),
-        reach=reach,
+        largest=largest,
+        strong=STRONG,
         group="training speakers" if genotype.task == "mmse" else "controls",
     )
 

@@ -92,7 +92,7 @@ def markers_table(found: EnsembleFiles, count: int, means: bool = True) -> Table
         cells = [f"{row['title']} ({row['unit']})", *[row["contrast"]] * several, effect]
         rows.append(cells + [f"{row[key]:.3g}" for key in averages])
     columns = ["Marker", *["Contrast"] * several, f"{MEASURES[measure]} [95% interval]", *averages.values()]
-    what = "by class" if several else "with the score" if measure == "r" else next(iter(known["contrast"]), "")
+    what = "by class" if several else "with the " * (measure == "r") + next(iter(known["contrast"]), "")
     clear = ((known["low"] > 0) | (known["high"] < 0)).sum()
     notes = [f"Each speaker counts once. Of {len(known)} intervals, {clear} leave out 0. {UNCORRECTED}"]
     if undefined := len(found.markers) - len(known):

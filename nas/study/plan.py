@@ -169,6 +169,16 @@ class Plan:
         written |= {"taught cells": self.member.record()} if self.member else {}
         return {"preset": self.preset, **written, "space": list(self.dimensions), **space}
 
+    @property
+    def digest(self) -> str:
+        """Names the search whatever its corpus and seed, so that its winner can be matched with its evaluation."""
+        from experiments.features import cache  # it loads NumPy, which a refusal should not wait for
+
+        free = {"seed", "search.reruns", *self.unread()}
+        return cache.digest(
+            sorted(item for item in self.record().items() if item[0] not in free and item[0][:5] != "data.")
+        )
+
     def unread(self) -> list[str]:
         """Return the recorded settings that no trial reads, which therefore do not tell one run from another."""
         return list(filter(self.inactive, self.first))

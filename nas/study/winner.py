@@ -112,6 +112,7 @@ def search(
         genotype = Recipe((plan.settings.changed(found.chosen),)).genotype(Provenance())
     settings, trials = plan.settings, found.trials
     used = {k.removeprefix("search."): v for k, v in flat.items() if k.startswith("search.") and not inactive(k, flat)}
+    covariates = {"columns": list(names)} if (names := settings.branch("columns").names) else {}
     provenance = Provenance(
         **origin_of(data, settings.data, [features.recordings[row] for row in rows]),
         space=plan.space,
@@ -120,7 +121,7 @@ def search(
         trials=len(trials),
         trial=number,
         valid_loss=loss,
-        search={**used, "encoders": plan.encoders(), **summary},
+        search={**used, "encoders": plan.encoders(), "plan": plan.digest, **covariates, **summary},
         versions=versions() | revisions(recipe_of(genotype)),
     )
     genotype = genotype.model_copy(update={"provenance": provenance})

@@ -16,7 +16,7 @@ from experiments.corpus.loading import WARNING, LoadedCorpus, examine
 from experiments.corpus.manifest import write_manifest
 from experiments.corpus.recording import DIAGNOSES, Recording
 from experiments.corpus.sources import list_corpus
-from experiments.corpus.splits import FEWEST_SPEAKERS, check_learnable, hold_out, target
+from experiments.corpus.splits import FEWEST_SPEAKERS, all_train, check_learnable, has_test_split, hold_out, target
 from experiments.evaluation.tables import MISSING, Table
 from experiments.features.vocabulary import check_vocabulary
 from search_spaces.branches.text import TextBranch
@@ -84,7 +84,10 @@ def run(path: Path | None, options: DataOptions, *, manifest: Path | None, text_
 def _summary(corpus: LoadedCorpus) -> Table:
     def cell(one: Recording) -> tuple[str, str]:
         label = "no label" if one.label is None else str(one.label)
-        return one.split or MISSING, f"{label} ({one.diagnosis})" if one.diagnosis else label
+        return (
+            one.split or MISSING,
+            f"{label} ({one.class_name})" if one.class_name and one.label is not None else label,
+        )
 
     recordings = corpus.recordings
     cells = sorted({cell(one) for one in recordings}, key=lambda pair: (pair[0] == "test", pair))
@@ -112,7 +115,9 @@ def _uses(recordings: Sequence[Recording], options: DataOptions) -> list[str]:
     notes = []
     if _scores_only(recordings):
         notes.append("The training rows have scores in place of classes, so train with --task mmse.")
-    if all(one.split is None for one in recordings):
+    if all_train(recordings, options) or not (options.test_fraction or has_test_split(recordings)):
+        notes.append("Everyone trains, and nobody is set aside. `dementia-nas evaluate` estimates a model's score.")
+    elif all(one.split is None for one in recordings):
         share = f"{options.test_fraction:.0%} (seed {options.split_seed})"
         notes.append(f"There is no test split. A search sets {share} of the speakers aside.")
     if not any(one.transcript for one in recordings):
@@ -141,7 +146,7 @@ def _class_warnings(recordings: Sequence[Recording], options: DataOptions) -> li
         return [f"The training rows have {held}, so no classifier can be trained."] * (not _scores_only(recordings))
     three = {one.diagnosis for one in train} >= set(DIAGNOSES)
     aside = ""
-    if not test:
+    if not test and options.test_fraction and not all_train(train, options):
         rest, _ = hold_out(train, np.arange(len(train)), "binary", options.test_fraction, options.split_seed)
         train, aside = [train[row] for row in rest], " once the test speakers are set aside"
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from experiments.config.settings import Settings
 from experiments.console import say
+from experiments.corpus.naming import outcome_names, subject
 from experiments.corpus.sample import load_sample
 from experiments.evaluation.controls import TITLES, controls
 from experiments.evaluation.intervals import score
@@ -36,6 +37,5 @@ def run(data: Path | None, settings: Settings) -> ControlScores:
     for name, reason in absent.items():
         say(f"No control for {TITLES[name]}: {reason}.")
     rows = {TITLES[name].capitalize(): metrics for name, metrics in scores.items()}
-    return ControlScores(
-        scores, scores_table(f"Controls on the test speakers ({source(sample)})", task, rows, source(sample))
-    )
+    title = f"Controls on the test speakers: {subject(outcome_names(sample.train, task))} ({source(sample)})"
+    return ControlScores(scores, scores_table(title, task, rows, source(sample)))

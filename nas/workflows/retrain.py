@@ -1,36 +1,38 @@
 """The workflow of ``dementia-nas retrain``, which trains a genotype from fresh weights and scores it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from experiments.config.changes import EPOCHS
-from experiments.config.recipe import Recipe, recipe_of
+from experiments.config.recipe import recipe_of
+from experiments.config.settings import Settings
 from experiments.console import duration, say
+from experiments.corpus.columns.names import has_column
 from experiments.corpus.columns.training import with_columns
 from experiments.corpus.origin import sample_after_search, without_ids
-from experiments.corpus.sample import fingerprint
+from experiments.corpus.sample import Sample, fingerprint
 from experiments.corpus.unlabelled import recorded, unlabelled_of
 from experiments.evaluation.baselines import MODALITY, Baselines
+from experiments.evaluation.thresholds import threshold_for
 from experiments.files import write_bytes, write_json, write_text
 from experiments.papers.published import PAPERS
 from experiments.runs import inputs, paths
+from experiments.runs.facts import Threshold, facts_of
 from experiments.runs.folder import count_scoring, run_folder
 from experiments.runs.genotypes import search_history
 from experiments.runs.revisions import revisions, teachers
+from experiments.runs.trained_on import trained_on
 from nas.compute.resources import Compute
-from search_spaces.errors import InputError, ModelUnavailable
+from nas.workflows.purpose import Purpose
+from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype
 
 PAPERS_OF_SPACE = {"darts_speech": ["darts-bert"], "fusion": ["hubert-mine", "tsac-att"]}
-
-
-@dataclass(frozen=True)
-class RetrainResult:
-    """A finished retraining."""
-
-    folder: Path
-    summary: str  # the comparison table as Markdown, and the verdict
+SEARCHED = (
+    "Some of the folds' test speakers may have helped to choose this genotype, which makes these scores too high. "
+    "`dementia-nas evaluate` searches inside each fold."
+)
 
 
 def run(
@@ -42,8 +44,9 @@ def run(
     baselines: list[str],
     models: dict[str, str],
     compute: Compute,
-) -> RetrainResult:
-    """Run or resume a retraining.
+    purpose: Purpose,
+) -> Path:
+    """Run or resume a retraining, and return its folder.
 
     Args:
         path: The genotype's file.
@@ -54,30 +57,42 @@ def run(
         baselines: The baselines to run beside the cheap ones.
         models: The pretrained model of a baseline, by the baseline's name.
         compute: Where the models are trained.
+        purpose: Whether the model is final, its threshold, and what else is measured.
     """
     if EPOCHS in (changes := dict(changes)):
         changes |= recipe_of(genotype).within(changes.pop(EPOCHS))
     origin, recipe = genotype.provenance, recipe_of(genotype).changed(changes)
     modalities = [*recipe.modalities, *(MODALITY[name] for name in baselines if name in MODALITY)]
     settings, sample = sample_after_search(path, origin, data, recipe.shared, changes, modalities)
-    sample, members = with_columns(sample, *recipe.members)
-    recipe = replace(recipe, members=members).sharing(settings)
+    purpose, sample, settings = purpose.applied(sample, recipe, settings, changes)
+    covariates = _dropped_covariates(genotype, sample)
+    sample, members = with_columns(sample, *recipe.members, *covariates)
+    recipe = replace(recipe, members=members[: len(recipe.members)]).sharing(settings)
     tested = sample.train * (settings.training.protocol == "kfold") + sample.test
     unlabelled = unlabelled_of(recipe.members, sample.train + sample.test, tested)
 
-    from experiments.evaluation.controls import controls
-    from experiments.evaluation.summary import summarize
+    from experiments.evaluation.out_of_fold import OutOfFold
+    from experiments.evaluation.references import references
+    from experiments.evaluation.summary import summarize, summarize_final
     from experiments.features.store import Features
     from experiments.runs.reference import store_reference
     from experiments.training.protocols import plan
     from experiments.training.retraining import Refit
     from nas.reporting.plots import plot_run
 
-    _, parts, task = compute.runtime(), plan(sample, settings), settings.task
-    recordings, rivals = sample.train + sample.test, Baselines(recipe, models, origin.search.get("encoders", {}))
-    baselines = _baselines(rivals, baselines, all(r.text is not None for r in recordings))
+    _, parts, task = compute.runtime(), plan(sample, settings, purpose.final), settings.task
+    recordings, columns = sample.train + sample.test, members[-1].branch("columns") if covariates else None
+    rivals = Baselines(recipe, models, origin.search.get("encoders", {}), columns)
+    if purpose.final and (baselines or models):
+        raise InputError("--baselines has no effect, because a final model has no test set")
+    baselines = [] if purpose.final else rivals.available(baselines, all(r.text is not None for r in recordings))
+    prepared = inputs.inputs_of(sample.train, sample.audio, settings.data)
+    facts = facts_of(sample.train, task, settings.data, prepared.language)
+    facts = facts.model_copy(
+        update={"final": purpose.final, "estimates": _estimates(path, genotype, sample, out, purpose)}
+    )
     record = recipe.record() | {"data": [fingerprint(rows, task) for rows in (sample.train, sample.test)]}
-    record |= compute.record | revisions(recipe) | teachers(recipe) | recorded(unlabelled)
+    record |= compute.record | revisions(recipe) | teachers(recipe) | recorded(unlabelled) | purpose.record()
     history, trained = search_history(path, genotype), recipe.genotype(without_ids(origin, data, settings.data, sample))
     with (
         run_folder(
@@ -86,9 +101,13 @@ def run(
         compute.started(folder) as runtime,
     ):
         write_json(folder / paths.GENOTYPE, trained.model_dump(mode="json"))
-        write_json(folder / paths.INPUTS, inputs.inputs_of(sample.train, sample.audio, settings.data).model_dump())
-        for place, content in history.items():
-            write_bytes(folder / place, content)
+        write_json(folder / paths.INPUTS, prepared.model_dump())
+        heard = [*origin.searched, *(one.digest for more in unlabelled.values() for one in more)]
+        fitted = recordings if trained.training.protocol == "kfold" else sample.train
+        place = data or (Path(origin.data) if origin.data else None)
+        write_json(folder / paths.TRAINED, trained_on(fitted, place, settings.data, heard).model_dump())
+        for name, content in history.items():
+            write_bytes(folder / name, content)
         features = Features(recordings, runtime.device, unlabelled)
         work = Refit(recipe, features, parts, folder, keep_weights=True)
         if not runtime.remote and (seconds := work.seconds(runtime)):
@@ -99,53 +118,66 @@ def run(
                 f"models{length}. Estimate: {duration(seconds)}"
                 f"{' in one process' * bool(runtime.crew)}."
             )
+        # The threshold comes first, so that no finished weights ever lie beside facts that lack it.
+        inner, cautions = OutOfFold(recipe, features, len(sample.train), folder), []
+        if aim := purpose.aim:
+            value, count = threshold_for(inner.predictions(runtime), aim), facts.speakers[aim.label]
+            threshold = Threshold(value=value, metric=aim.metric, level=aim.level, speakers=count)
+            facts, cautions = facts.model_copy(update={"threshold": threshold}), [threshold.sentence()]
+        write_json(folder / paths.FACTS, facts.model_dump())
         result = work.run(runtime, "Retraining")
         store_reference(folder, trained, features, len(sample.train))
         if len(result.history):
             write_text(folder / paths.HISTORY, result.history.to_csv(index=False))
-        references, times, cautions = {}, 0, []
-        if result.predictions["label"].notna().any():
-            references = {name: rivals.run(name, features, parts, folder, runtime) for name in baselines}
-            references |= controls(recordings, task, parts)[0]
-            times = count_scoring(sample.test or sample.train, folder)
-        if trained.training.protocol == "kfold" and origin.searched and (origin.trials > 1 or genotype.has_cells):
-            cautions.append(
-                "Some of the folds' test speakers may have helped to choose this genotype, which makes these "
-                "scores too high. `dementia-nas evaluate` searches inside each fold."
-            )
-        space = origin.space or ("darts_speech" if genotype.has_cells else "fusion")
-        papers = [str(origin.preset)] if origin.preset in PAPERS else PAPERS_OF_SPACE.get(space, list(PAPERS))
-        summary = summarize(
-            folder,
-            sample,
-            task,
-            result.predictions,
-            references=references,
-            times_scored=times,
-            papers=papers,
-            cautions=cautions,
-        )
-        plot_run(folder)
-    return RetrainResult(folder, summary)
-
-
-def _baselines(rivals: Baselines, asked: list[str], has_text: bool) -> list[str]:
-    """Return the baselines to run, once their encoders have been found, so that none fails after the training."""
-    names = list(dict.fromkeys(rivals.cheap(has_text) + asked))
-    if unused := rivals.models.keys() - set(names):
-        raise InputError(f"--baseline-model names {', '.join(unused)}, which --baselines does not run")
-    own = {one.model for one in rivals.recipe.encoders.values()}
-    for name in [name for name in names if name in ("probe", "bert")]:
-        baseline = Recipe((rivals.settings(name),))
-        (model,) = (one.model for one in baseline.encoders.values())
-        try:
-            revisions(baseline)
-        except ModelUnavailable:
-            if name in asked or name in rivals.models or model in own:
-                raise
-            say(f"The {name} baseline is left out, because the search's encoder, {model}, cannot be loaded here.")
-            names.remove(name)
+        if purpose.learning_curve or (folder / paths.CURVE).exists():
+            curve, lesson = inner.learning_curve(runtime)
+            write_text(folder / paths.CURVE, curve.to_csv(index=False))
+            cautions.append(lesson)
+        if purpose.final:
+            summarize_final(folder, sample, task, facts, cautions)
         else:
-            if model not in own:
-                say(f"The {name} baseline reads {model}.")
-    return names
+            found, times, predictions = {}, 0, result.predictions
+            if predictions["label"].notna().any():
+                found = references(rivals, baselines, features, parts, folder, runtime, aim)
+                times = count_scoring(sample.test or sample.train, folder)
+            if trained.training.protocol == "kfold" and origin.searched and (origin.trials > 1 or genotype.has_cells):
+                cautions.append(SEARCHED)
+            summarize(
+                folder,
+                sample,
+                task,
+                predictions.assign(threshold=facts.threshold.value) if facts.threshold else predictions,
+                references=found,
+                times_scored=times,
+                names=facts.outcome,
+                prevalence=purpose.prevalence,
+                papers=_papers(genotype),
+                cautions=cautions,
+            )
+        plot_run(folder)
+    return folder
+
+
+def _papers(genotype: Genotype) -> list[str]:
+    origin = genotype.provenance
+    space = origin.space or ("darts_speech" if genotype.has_cells else "fusion")
+    return [str(origin.preset)] if origin.preset in PAPERS else PAPERS_OF_SPACE.get(space, list(PAPERS))
+
+
+def _dropped_covariates(genotype: Genotype, sample: Sample) -> list[Settings]:
+    """Return a model of the columns that the search was given and no member kept, which are a baseline all the same."""
+    names = genotype.provenance.search.get("columns", ())
+    kept = any("columns" in member.architecture.branches for member in genotype.members)
+    if kept or not names or not all(has_column(sample.train, name) for name in names):
+        return []
+    return [Settings().changed({"task": genotype.task, "columns.names": names})]
+
+
+def _estimates(path: Path, genotype: Genotype, sample: Sample, out: Path | None, purpose: Purpose) -> tuple[str, ...]:
+    """Return the nested estimates of a final model, from beside its search and its own folder, and from runs/."""
+    from experiments.runs.estimates import estimate_in, estimates_near
+
+    if purpose.estimate:
+        return (estimate_in(purpose.estimate, genotype, sample),)
+    places = [paths.RUNS, path.parent, path.resolve().parent.parent, *([out.parent] if out else [])]
+    return tuple(estimates_near(places, genotype, sample)) if purpose.final else ()

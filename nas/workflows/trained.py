@@ -1,18 +1,25 @@
 """A trained model, as the commands and the Python interface use it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from os import PathLike
+from os.path import exists
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from experiments.console import say
+from experiments.corpus.carrying import SPLIT
+from experiments.corpus.loading import WARNING
 from experiments.corpus.recording import Recording
 from experiments.files import write_bytes
 from experiments.inference.onnx_file import check_exportable, onnx_bytes
-from experiments.runs.export import NOTICE, export
+from experiments.runs.export import export
+from experiments.runs.model_card import NOTICE
 from experiments.runs.model_folder import ModelFolder
 from experiments.stamps import check_replaceable, stamped
 from nas.extras import require
+from nas.workflows.given import Corpus, Place, is_frame, located, optional_path, path_of
 from search_spaces.errors import InputError
 from search_spaces.genotype import Genotype
 
@@ -22,11 +29,10 @@ if TYPE_CHECKING:
     from experiments.training.runtime import Runtime
     from nas.explanation.explain import Explanation
 
-Place = str | Path
-
-
-def _path(place: Place | None) -> Path | None:
-    return None if place is None else Path(place).expanduser()
+UNPOOLED = (
+    "The model was scored, and any threshold was set, on the mean of a visit's recordings. One recording alone is less "
+    "sure. Give a manifest with --by-person to pool them."
+)
 
 
 @dataclass(eq=False)
@@ -47,13 +53,44 @@ class TrainedModel:
         """The name of the corpus that the model was trained on."""
         return "the synthetic demo" if self.folder.card.synthetic else self.folder.card.corpus
 
-    def _recordings(self, path: Place, **how: Any) -> tuple[list[Recording], "Runtime"]:
-        from experiments.inference.recordings import prepared
+    def _recordings(
+        self,
+        files: ExitStack,
+        audio: Any,
+        text: Any,
+        sample_rate: int | None,
+        settings: Mapping[str, Any] | None,
+        **how: Any,
+    ) -> tuple[list[Recording], "Runtime"]:
+        from experiments.corpus.sources import DEMO
+        from experiments.inference.in_memory import as_files
+        from experiments.inference.recordings import read_for, transcribed
         from experiments.training.runtime import choose_runtime
 
         runtime = choose_runtime(self.device)
-        how |= {name: _path(how[name]) for name in ("transcript", "segmentation")}
-        recordings = prepared(self.folder, Path(path).expanduser(), runtime.device, **how)
+        how |= {name: optional_path(how[name]) for name in ("transcript", "segmentation")}
+        if text is not None and how["transcript"]:
+            raise InputError("give the words either as text= or in the file transcript=")
+        if isinstance(audio, str) and " " in audio and not (Path(audio[-20:]).suffix[1:].isalnum() or exists(audio)):
+            raise InputError("the audio is a string that names no file. To predict from words, give them as text=.")
+        corpus = isinstance(audio, Corpus) or is_frame(audio)
+        if text is None and sample_rate is None and (corpus or isinstance(audio, str | PathLike)):
+            path, settings = located(audio, settings)
+            if isinstance(audio, Corpus):  # what divided or grouped it for training has no part here
+                unused = [
+                    *SPLIT,
+                    "duplicates",
+                    "audio",
+                    *([] if how.get("by_person") else ["speaker", "visit", "name"]),
+                ]
+                settings = {key: value for key, value in settings.items() if key.removeprefix("data.") not in unused}
+        elif corpus:
+            raise InputError("text= and sample_rate= have no effect on a corpus, which names its own files")
+        else:
+            path, words = files.enter_context(as_files(audio, sample_rate, text))
+            how["transcript"] = how["transcript"] or words
+        found = read_for(self.folder, path or DEMO, changes=settings, **how).recordings
+        recordings = transcribed(found, self.folder, how["recogniser"], runtime.device)
         if not self.warned:
             self.warned = True
             say(f"{NOTICE} The model was trained on {self.source}.")
@@ -61,28 +98,46 @@ class TrainedModel:
 
     def predict(
         self,
-        audio: Place,
+        audio: Any = None,
         transcript: Place | None = None,
         *,
+        text: str | Sequence[str] | None = None,
+        sample_rate: int | None = None,
+        by_person: bool = False,
         segmentation: Place | None = None,
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
         columns: Mapping[str, object] | Place | None = None,
     ) -> "pd.DataFrame":
-        """Return a row for each recording, with the mean output of the models.
+        """Return a row for each recording, with the mean output of the models and the class that they decide on.
+
+        Anything that makes the result doubtful is said, and listed in the table's ``attrs["warnings"]``.
 
         Args:
-            audio: One audio file or transcript, a manifest or a corpus folder.
+            audio: One audio file or transcript; an array of samples; a list of files or of arrays; or a corpus, as a
+                manifest, a folder, a DataFrame or what ``load_corpus`` returned.
             transcript: The transcript of that one audio file.
+            text: The participant's words in place of a transcript, or a list with those of each recording.
+            sample_rate: The rate of the samples, in hertz.
+            by_person: Whether the recordings of one person's visit are pooled into one row.
             segmentation: The file that says who speaks when in that one audio file.
             recogniser: The speech recogniser for a recording that has no transcript.
             settings: The ``data.*`` settings with which the recordings are read.
             columns: The value of each column that the model reads, or a manifest that holds them.
         """
-        from experiments.inference.ensemble import predict
+        from experiments.inference.ensemble import decided
 
-        how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
-        return predict(self.folder, *self._recordings(audio, columns=columns, **how))
+        how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "columns": columns}
+        with ExitStack() as files:
+            recordings, runtime = self._recordings(
+                files, audio, text, sample_rate, settings, by_person=by_person, **how
+            )
+            table = decided(self.folder, recordings, runtime, by_person)
+        facts = self.folder.card.facts
+        table.attrs["warnings"] = [UNPOOLED] * bool(facts and facts.pooled and not any(r.visit for r in recordings))
+        for warning in table.attrs["warnings"]:
+            say(WARNING + warning)
+        return table
 
     def explain(
         self,
@@ -111,14 +166,14 @@ class TrainedModel:
         from nas.explanation.explain import explain
         from nas.explanation.page import render_explanation
 
-        if not is_one_recording(Path(audio)):
+        if not is_one_recording(path_of(audio)):
             raise InputError(f"{audio}: explain takes one audio file or transcript")
-        if (page := _path(out)) and page.suffix.lower() not in (".html", ".htm"):
+        if (page := optional_path(out)) and page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--out {page}: the explanation is a page, so its name must end in .html")
         if page:
             check_replaceable(page)
-        how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "changes": settings}
-        (recording,), runtime = self._recordings(audio, columns=columns, **how)
+        how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "columns": columns}
+        (recording,), runtime = self._recordings(ExitStack(), audio, None, None, settings, **how)
         found = explain(self.folder, recording, runtime)
         if page:
             html = render_explanation(found, recording.id, self.source, self.genotype)
@@ -133,5 +188,5 @@ class TrainedModel:
         if onnx:
             check_exportable(self.folder)
             require("onnx", "--onnx", "onnx")
-        export(self.folder, folder := Path(out).expanduser(), onnx_bytes if onnx else None)
+        export(self.folder, folder := path_of(out), onnx_bytes if onnx else None)
         return folder

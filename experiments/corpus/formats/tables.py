@@ -31,6 +31,10 @@ ENDING = re.compile(r"(?<=\w)\.[a-z][a-z\d]{2,3}$", re.IGNORECASE)  # of a file'
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and its headings, best first, as ``key`` spells them
 
 
+class NoHeader(InputError):
+    """No row of the table names all the columns that are required."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A table that has been read. The sheets of a workbook that have the same columns are joined in one."""
@@ -68,7 +72,7 @@ def read_table(path: Path, columns: Columns, required: Sequence[str]) -> Sheet:
     hidden = some(repr(grid.title) for grid in grids if grid.hidden)
     tables = [_find_header(grid, columns, required) for grid in grids if not grid.hidden]
     if not (complete := [table for table in tables if set(required) <= table.places.keys()]):
-        raise InputError(
+        raise NoHeader(
             f"{path}: found no header row with the column{'s' * (len(required) > 1)} {', '.join(required)}"
             + f". Hidden sheets are not read: {hidden}" * bool(hidden)
         )

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from experiments.config.data import DataOptions, names
 from experiments.corpus.formats import values
@@ -36,8 +37,9 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
         for name, file in by_stem(texts, listing).items():
             folder, speaker = texts[file].groups()
             sound, id = sounds.pop(name, None), file.stem if len(wanted) == 1 else f"{file.stem}-{task}"
+            columns = {"task": task, "visit": file.stem.partition("-")[2]}
             if {id, speaker} & set(names(options.exclude)):  # its header may be the reason
-                listing.rows.append(Row(id, speaker))
+                listing.rows.append(Row(id, speaker, columns=columns))
                 continue
             with listing.collecting():
                 person = read_person(read_text(file, MOST_BYTES), file, options.participant)
@@ -48,7 +50,8 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
                 with listing.collecting(str(file)):
                     score, age = values.number(person.score, "MMSE"), values.number(person.age, "age")
                     sex = values.choice(person.sex, "sex", values.SEXES)
-                    listing.rows.append(Row(id, speaker, sound, file, score=score, age=age, sex=sex, group=group))
+                    facts: dict[str, Any] = {"score": score, "age": age, "sex": sex, "group": group}
+                    listing.rows.append(Row(id, speaker, sound, file, columns=columns, **facts))
         listing.exclude(undiagnosed, "the @ID line gives no diagnosis")
         listing.exclude([file.stem for file in sounds.values()], f"{task} audio with no transcript to give a diagnosis")
         if task == "cookie":

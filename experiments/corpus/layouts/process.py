@@ -32,8 +32,8 @@ def read(person: str, table: str, tree: Tree, options: DataOptions, listing: Lis
     facts = Facts(tree, [table + TABLE], options, listing)
     for name, file in sorted((texts | sounds).items()):
         spelt = file.stem[: len(name)]
-        speaker = spelt.rpartition("__")[0]
-        fields = facts.of(speaker, speaker=speaker)
+        speaker, _, task = spelt.rpartition("__")
+        fields = facts.of(speaker, speaker=speaker) | {"columns": {"task": task.upper()}}
         listing.rows.append(Row(spelt, audio=sounds.get(name), transcript=texts.get(name), **fields))
     facts.finish()
 

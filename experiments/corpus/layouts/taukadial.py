@@ -20,7 +20,7 @@ def read(tree: Tree, options: DataOptions, listing: Listing) -> None:
         split, speaker, task = sounds[file].groups()
         fields = facts.of(file.stem, speaker=speaker, split=split)
         if task in wanted:
-            listing.rows.append(Row(file.stem, audio=file, **fields))
+            listing.rows.append(Row(file.stem, audio=file, columns={"task": task}, **fields))
     facts.finish()
 
 

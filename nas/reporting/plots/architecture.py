@@ -10,7 +10,7 @@ from search_spaces.families import Family, families_of, how_combined, reads_by_f
 from search_spaces.genotype import Genotype, Member
 
 SIZE, GAP, MARGIN = (2.1, 1.25), 0.45, 0.12
-TASKS = {"binary": "two classes", "three-class": "three classes", "mmse": "MMSE"}
+TASKS = {"binary": "two classes", "three-class": "three classes", "mmse": "a score"}
 FAMILY_WIDTH, LINE, MOST_LINES = 4.4, 0.17, 6  # the last is of members that a family's box lists
 
 

@@ -134,7 +134,7 @@ def _markers(effects: pd.DataFrame, note: str) -> Figure:
     axes.axvline(0, color=BLACK, lw=0.8)
     defined = set(effects.dropna(subset="effect")["marker"])
     _name_rows(axes, (f"{one.title} ({one.unit if one.name in defined else 'undefined'})" for one in shown))
-    what = " with the score" if measure == "r" else f", {contrasts[0]}" * (len(contrasts) == 1)
+    what = f" with the {contrasts[0]}" if measure == "r" else f", {contrasts[0]}" * (len(contrasts) == 1)
     axes.set_xlabel(MEASURES[measure] + what)
     if len(contrasts) > 1:
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(contrasts))

@@ -15,8 +15,8 @@ from search_spaces.branches.base import without_folders
 PANELS, ACROSS = 9, 3
 FEW = 6  # a number with no more distinct values than this is treated as a choice
 METHOD = (
-    "A bar is the share of the variance in the trials' ranks that the setting explains alone, less what chance would; "
-    "pruned trials rank last. It misses interactions, and a sampler that favours good trials confounds settings."
+    "A bar is the share of the variance in the trials' log losses that the setting explains alone, less what chance "
+    "would. It misses interactions, and a sampler that favours good trials confounds settings."
 )
 
 
@@ -26,25 +26,25 @@ def _continuous(values: pd.Series) -> bool:
 
 def _judged(trials: pd.DataFrame) -> pd.DataFrame:
     """The trials that say something about their settings, which a failed one does not."""
-    return pd.concat([completed(trials), trials[trials["state"] == "PRUNED"]])
+    return pd.concat([completed(trials), trials[trials["state"] == "PRUNED"].dropna(subset="valid_loss")])
 
 
 def importances(trials: pd.DataFrame) -> dict[str, float]:
     """Return how much each setting that varied among ``trials`` mattered, largest first.
 
-    The measure is epsilon squared on the ranks of the losses, and NaN where no value was tried twice. A setting is
-    judged within the trials to which it applied, as a share of the variance of all trials. Continuous settings are
-    cut into thirds.
+    The measure is epsilon squared on the logarithms of the losses, and NaN where no value was tried twice. A pruned
+    trial counts by its loss when it stopped. A setting is judged within the trials to which it applied, as a share of
+    the variance of all trials. Continuous settings are cut into thirds.
     """
     trials = _judged(trials)
-    ranks = trials["valid_loss"].where(trials["state"] == "COMPLETE", np.inf).rank()
-    total, shares = ((ranks - ranks.mean()) ** 2).sum(), {}
+    losses = np.log(trials["valid_loss"].clip(1e-6))
+    total, shares = ((losses - losses.mean()) ** 2).sum(), {}
     for name in settings_of(trials):
         values = trials[name].dropna()
         groups = pd.qcut(values.astype(float), 3, labels=False, duplicates="drop") if _continuous(values) else values
         if (count := groups.nunique()) < 2:
             continue
-        applied = ranks[values.index]
+        applied = losses[values.index]
         within = ((applied - applied.groupby(groups).transform("mean")) ** 2).sum()
         if len(values) == count or total == 0:
             shares[name] = math.nan
@@ -105,7 +105,10 @@ def importance_figure(trials: pd.DataFrame, note: str) -> Figure | None:
     upper, lower = figure.subfigures(2, height_ratios=heights, squeeze=False).flat
     axes = upper.subplots()
     bars = axes.barh(list(shares), np.nan_to_num(list(shares.values())), color=BLUE)
-    labels = ["too few trials" if math.isnan(share) else f"{share:.2f}" for share in shares.values()]
+    labels = [
+        "too few trials" if math.isnan(share) else f"{share:.2f}" if share >= 0.005 else "within chance"
+        for share in shares.values()
+    ]
     axes.bar_label(bars, labels, padding=3, fontsize=8)
     axes.set(xlabel="Share of variance explained", xlim=(0, 1.08), ylim=(len(shares) - 0.4, -0.6))
     grid = lower.subplots(rows, columns, sharey=True, squeeze=False)

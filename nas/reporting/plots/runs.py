@@ -4,6 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from experiments.corpus.naming import subject
 from experiments.runs import paths
 from experiments.runs.saved import SYNTHETIC, SavedRun, open_run
 from experiments.runs.search_files import SearchFiles, read_ensemble, read_fold_weights, read_search
@@ -15,6 +16,7 @@ from nas.reporting.plots.curves import curves_figure
 from nas.reporting.plots.diagnostics import diagnostic_figures
 from nas.reporting.plots.ensemble import ensemble_figures, weights_figure
 from nas.reporting.plots.importance import importance_figure
+from nas.reporting.plots.learning import learning_figure
 from nas.reporting.plots.students import students_figure
 from nas.reporting.plots.study import study_figure
 from nas.reporting.plots.style import save
@@ -45,7 +47,7 @@ def _search_figures(search: SearchFiles, note: str) -> dict[str, Figure]:
 
 def _search_note(run: SavedRun) -> str:
     """A genotype may be retrained on another corpus than it was searched on, and its search must not take that name."""
-    if not run.scored:
+    if run.about.kind == "search":
         return run.source
     if run.genotype and _from_demo(run.genotype):
         return SYNTHETIC
@@ -61,7 +63,7 @@ def _from_demo(genotype: Genotype) -> bool:
 
 def run_figures(run: SavedRun) -> dict[str, Figure]:
     """Return every figure that the files of ``run`` allow, by its name."""
-    figures = _genotype_figures(run.genotype, run.source) if run.genotype else {}
+    figures = _genotype_figures(run.genotype, f"{subject(run.about.names)}, {run.source}") if run.genotype else {}
     history, title = run.folder / paths.HISTORY, "Retraining"
     if run.genotype and (choices := choices_figure(run.genotype.provenance.search, _search_note(run))):
         figures["choices"] = choices
@@ -74,7 +76,7 @@ def run_figures(run: SavedRun) -> dict[str, Figure]:
             figures["students"] = students_figure(students, _search_note(run))
     if search := read_search(run):
         figures |= _search_figures(search, _search_note(run))
-        if not run.scored and search.winner_folder:
+        if run.about.kind == "search" and search.winner_folder:
             history, title = search.winner_folder / paths.HISTORY, f"The chosen trial ({search.winner})"
             if (derived := history.with_name(paths.DERIVED_HISTORY)).exists():
                 figures["derived"] = curves_figure(derived, f"{title}: its derived network", run.source)
@@ -82,7 +84,9 @@ def run_figures(run: SavedRun) -> dict[str, Figure]:
     if history.exists():
         figures["curves"] = curves_figure(history, title, run.source)
     if run.scored:
-        figures |= diagnostic_figures(run.predictions, run.about.task, run.source)
+        figures |= diagnostic_figures(run.predictions, run.about.task, run.about.names, run.source, run.references)
+    if (curve := run.folder / paths.CURVE).exists():
+        figures["learning_curve"] = learning_figure(curve, f"{subject(run.about.names)}, {run.source}")
     return figures
 
 

@@ -1,7 +1,13 @@
 """The sentences and tables of the HTML report."""
 
+from collections.abc import Sequence
+
+from experiments.corpus.formats.tables import key
+from experiments.corpus.naming import subject
 from experiments.evaluation import verdicts
-from experiments.evaluation.tables import HEADINGS, MISSING, Table, cell, difference_cell, p_cell
+from experiments.evaluation.clinical import clinical, clinical_table
+from experiments.evaluation.groups import by_column
+from experiments.evaluation.tables import HEADINGS, MAIN, MISSING, Table, cell, difference_cell, p_cell
 from experiments.runs.saved import SavedRun
 from experiments.runs.search_files import EnsembleFiles, SearchFiles, completed, settings_of
 from nas.reporting import mattered
@@ -65,6 +71,21 @@ def scored_verdict(run: SavedRun) -> list[str]:
     return others[:1] + comparisons + others[1:]
 
 
+def clinical_tables(run: SavedRun, prevalence: float | None) -> list[Table]:
+    """Tabulate a scored ``run``'s predictive values, at this ``prevalence`` or its own, and its calibration."""
+    found = run.results.clinical
+    if run.about.task == "binary" and (prevalence or not found):
+        found = clinical(run.predictions, prevalence)
+    return [clinical_table(found, run.about.names, run.source)] if found else []
+
+
+def group_tables(run: SavedRun, by: Sequence[str]) -> list[Table]:
+    """Tabulate a scored ``run``'s results ``by`` some columns, and by any whose values were left out in turn."""
+    names = {key(name): name for name in (run.about.settings.get("leave out"), *by) if name}
+    source = f"{subject(run.about.names)}, {run.source}"
+    return [by_column(run.predictions, name, run.about.task, source) for name in names.values()]
+
+
 def scored_facts(run: SavedRun) -> str:
     """Say how large the test set of the ``run`` is, and how often it had been scored."""
     results = run.results
@@ -79,19 +100,27 @@ def metrics_table(run: SavedRun) -> Table | None:
         "Mean ± standard deviation over seeds, then the mean's 95% interval over speakers. "
         "The interval is the uncertainty that matters; more seeds do not remove it."
     )
-    return Table(f"Test results ({run.source})", ["Metric", "Result"], rows, [note]) if rows else None
+    rows.sort(key=lambda row: row[0] != HEADINGS[MAIN[run.about.task]])
+    return (
+        Table(f"Test results: {subject(run.about.names)} ({run.source})", ["Metric", "Result"], rows, [note])
+        if rows
+        else None
+    )
 
 
 def references_table(run: SavedRun) -> Table | None:
     """Tabulate the differences between the model of the ``run`` and its baselines and controls, if it has any."""
     rows = [
-        [name, kind, HEADINGS.get(metric, metric), cell(metric, reference.model_dump()["test"].get(metric))]
+        [
+            f"{kind.capitalize()}: {verdicts.title(name, run.about.task)}",
+            cell(metric, reference.model_dump()["test"].get(metric)),
+        ]
         + [difference_cell(metric, entry.model_dump()), p_cell(verdicts.p_value(entry.model_dump()))]
         for kind, references in (("baseline", run.results.baselines), ("control", run.results.controls))
         for name, reference in references.items()
         for metric, entry in reference.versus.items()
     ]
-    columns = ["Reference", "Kind", "Metric", "Its result", "Model minus it", "p"]
+    columns = ["Reference", f"Its {HEADINGS[MAIN[run.about.task]]}", "Model minus it", "p"]
     note = (
         "Paired by speaker, with 95% intervals. A p-value is below 0.05 exactly when its interval leaves out 0. "
         "The p-values are two-sided and not corrected for their number."

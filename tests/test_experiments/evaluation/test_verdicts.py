@@ -6,8 +6,7 @@ import pytest
 
 from experiments.evaluation import verdicts
 from experiments.evaluation.paired import paired
-from experiments.evaluation.summary import MAIN
-from experiments.evaluation.tables import difference_cell, p_cell
+from experiments.evaluation.tables import MAIN, difference_cell, p_cell
 from experiments.runs.saved import open_run
 from nas.reporting.report import content
 from tests.benchmarks.interval_coverage import simulate
