@@ -40,14 +40,14 @@ class Checksums:
     files: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, root: Path) -> "Checksums":
+    def read(cls, root: Path) -> Checksums:
         """Return the checksums stored in the folder ``root``. There are none if their file is absent or damaged."""
         found = cls(Path(os.path.abspath(root)))
         found._reload()
         return found
 
     @classmethod
-    def covering(cls, path: Path) -> "Checksums | None":
+    def covering(cls, path: Path) -> Checksums | None:
         """Return the checksums of the folder that keeps track of ``path``, if there is one."""
         path = Path(os.path.abspath(path))
         if not (root := next((folder for folder in path.parents if os.access(folder / FILE, os.R_OK)), None)):
@@ -108,7 +108,7 @@ class Checksums:
             stored = json.loads((self.root / FILE).read_bytes())
             self.subfolders = list(stored["subfolders"])
             self.files = {name: list(known) for name, known in stored["files"].items()}
-        except (FileNotFoundError, PermissionError, ValueError, KeyError, TypeError, AttributeError):
+        except FileNotFoundError, PermissionError, ValueError, KeyError, TypeError, AttributeError:
             self.subfolders, self.files = [], {}
 
     def _save(self) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from experiments.console import progress
 
 SMALL_BYTES = 8 * 10**6  # less audio than this is done before worker processes could start
 
-T = TypeVar("T")
 
-
-def over_files(title: str, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], files: Sequence[Path]) -> list[T]:
+def over_files[T](
+    title: str, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], files: Sequence[Path]
+) -> list[T]:
     """Run jobs in worker processes, since decoding holds the GIL, and return their results in order.
 
     Args:

@@ -233,7 +233,7 @@ def score(
     return Scored(run(loaded.folder, path or DEMO, optional_path(out), changes, **how))
 
 
-def compare(first: Run, second: Run) -> "pd.DataFrame":
+def compare(first: Run, second: Run) -> pd.DataFrame:
     """Return a row for each metric of two scored runs: ``first``, ``second``, their difference, its interval and p."""
     import pandas as pd
 
@@ -275,7 +275,7 @@ def features(
     modalities: str | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Return each recording's id, markers and pooled layers as a row, as ``dementia-nas features`` writes them.
 
     Args:

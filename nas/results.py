@@ -27,7 +27,7 @@ class Search:
         return read_genotype(self.folder / paths.GENOTYPE)
 
     @property
-    def trials(self) -> "pd.DataFrame":
+    def trials(self) -> pd.DataFrame:
         """A row for each trial: its state, validation loss, seconds and settings. The auto space may have run none."""
         import pandas as pd
 
@@ -38,22 +38,22 @@ class Search:
         return pd.read_csv(path)
 
     @property
-    def leaderboard(self) -> "pd.DataFrame":
+    def leaderboard(self) -> pd.DataFrame:
         """A row for each candidate of the auto space, with its scores and weight. The best, on top, are optimistic."""
         return self._ensemble().leaderboard
 
     @property
-    def layers(self) -> "pd.DataFrame":
+    def layers(self) -> pd.DataFrame:
         """The scores of each encoder by pooling and layer. The layer is text, since it may be "all"."""
         return self._ensemble().layers
 
     @property
-    def families(self) -> "pd.DataFrame":
+    def families(self) -> pd.DataFrame:
         """A row for each family, with its weight, its scores alone, and the ensemble's with and without it."""
         return self._ensemble().families
 
     @property
-    def markers(self) -> "pd.DataFrame":
+    def markers(self) -> pd.DataFrame:
         """Each marker's effect size among the training speakers, with a 95% interval that is not corrected."""
         return self._ensemble().markers
 
@@ -74,7 +74,7 @@ class Search:
 
         return summary(self._ensemble())
 
-    def _ensemble(self) -> "EnsembleFiles":
+    def _ensemble(self) -> EnsembleFiles:
         from experiments.runs.saved import open_run
         from experiments.runs.search_files import read_ensemble
 
@@ -95,7 +95,7 @@ class Scored:
         return dict(load_json(self.folder / paths.METRICS))
 
     @property
-    def predictions(self) -> "pd.DataFrame":
+    def predictions(self) -> pd.DataFrame:
         """A row for each test recording and seed."""
         from experiments.evaluation.predictions import read_predictions
 

@@ -47,7 +47,7 @@ def add_speech_family(model_type: str, family: type[SpeechFamily]) -> None:
     REGISTRATIONS.append(partial(add_speech_family, model_type, family))
 
 
-def add_cell_operation(name: str, build: Callable[[int, int], "nn.Module"]) -> None:
+def add_cell_operation(name: str, build: Callable[[int, int], nn.Module]) -> None:
     """Add an operation that the edges of a cell can choose.
 
     Args:
@@ -63,7 +63,7 @@ def add_cell_operation(name: str, build: Callable[[int, int], "nn.Module"]) -> N
     REGISTRATIONS.append(partial(add_cell_operation, name, build))
 
 
-def add_fusion_operator(name: str, build: Callable[[int, int, int, int], "Operator"]) -> None:
+def add_fusion_operator(name: str, build: Callable[[int, int, int, int], Operator]) -> None:
     """Add a fusion operator to every search space.
 
     Args:

@@ -4,14 +4,12 @@ import difflib
 import json
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from search_spaces.errors import InputError
 from search_spaces.rules import Condition
-
-S = TypeVar("S", bound=BaseModel)
 
 
 class Spec(BaseModel):
@@ -44,7 +42,7 @@ def faults_of(error: ValidationError, *prefix: str) -> str:
     return "; ".join(faults)
 
 
-def validated(model: type[S], values: Any, source: object, *prefix: str) -> S:
+def validated[S: BaseModel](model: type[S], values: Any, source: object, *prefix: str) -> S:
     """Validate settings, or raise an ``InputError`` that lists every fault.
 
     Args:

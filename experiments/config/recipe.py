@@ -67,7 +67,7 @@ class Recipe:
             if branch.encoder
         }
 
-    def with_models(self, models: Mapping[str, str]) -> "Recipe":
+    def with_models(self, models: Mapping[str, str]) -> Recipe:
         """Return a copy whose encoders are ``models``, which are keyed as ``encoders`` is."""
         members, encoders = list(self.members), self.encoders
         for label, model in models.items():
@@ -75,7 +75,7 @@ class Recipe:
             members[number] = members[number].changed({f"{section}.model": model})
         return replace(self, members=tuple(members))
 
-    def changed(self, changes: Mapping[str, Any], source: object = "options") -> "Recipe":
+    def changed(self, changes: Mapping[str, Any], source: object = "options") -> Recipe:
         """Return a copy with each of ``changes`` made to every member that has that setting.
 
         A change that has no effect on any member is an error, as is one that leaves no model. Errors name ``source``.
@@ -125,7 +125,7 @@ class Recipe:
         shared = key in ("seed", "task", *(f"training.{name}" for name in Protocol.model_fields))
         return key if shared or key.startswith("data.") else self.label(number, key)
 
-    def sharing(self, settings: Settings) -> "Recipe":
+    def sharing(self, settings: Settings) -> Recipe:
         """Return a copy in which every member has the corpus's options and the protocol of ``settings``."""
         protocol = {f"training.{name}": value for name, value in settings.protocol}
         members = (member.model_copy(update={"data": settings.data}).changed(protocol) for member in self.members)

@@ -159,7 +159,7 @@ class Settings(Spec):
                 raise InputError(f"{whole(key)} is given two values, one of them as {key}")
         return found
 
-    def changed(self, changes: Mapping[str, Any], source: object = "settings") -> "Settings":
+    def changed(self, changes: Mapping[str, Any], source: object = "settings") -> Settings:
         """Return a copy with ``changes``, which map dotted keys to values. Errors name ``source``."""
         changes = self.addressed(changes)
         kind = str(changes.pop(KIND, self.kind))
@@ -192,7 +192,7 @@ class Settings(Spec):
         values["switches"] = {name: switch for name, switch in values["switches"].items() if switch != "off"}
         return validated(Settings, values, source)
 
-    def with_whole_paths(self, *places: Path) -> "Settings":
+    def with_whole_paths(self, *places: Path) -> Settings:
         """Return a copy in which each model that is a folder, here or in one of ``places``, has its full path."""
         flat = self.flat()
         keys = [key for key, found in catalogue(self.kind).items() if found.rules.names_model]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def manifest_of(frame: "pd.DataFrame") -> Path:
+def manifest_of(frame: pd.DataFrame) -> Path:
     """Write ``frame`` as a manifest and return its path. Its files are looked for from the current folder."""
     frame = frame.reset_index() if any(frame.index.names) else frame
     header, known = [str(heading) for heading in frame.columns], {one for name in FILES for one in COLUMNS[name]}
@@ -24,6 +24,8 @@ def manifest_of(frame: "pd.DataFrame") -> Path:
             return os.path.abspath(os.path.expanduser(str(cell)))
         return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
-    rows = [list(map(text, header, row)) for row in frame.astype(object).where(frame.notna(), "").to_numpy()]
+    rows = [
+        list(map(text, header, row, strict=True)) for row in frame.astype(object).where(frame.notna(), "").to_numpy()
+    ]
     write_table(path := cache.folder("tables") / cache.digest(header, rows) / "table.csv", header, rows)
     return path

@@ -173,9 +173,7 @@ class Baselines:
         same = {key: value for key, value in shared.flat().items() if key in alike}
         return PRESETS["darts-practical"].settings.changed(same | {"modalities": modality} | changes).with_whole_paths()
 
-    def run(
-        self, name: str, features: "Features", parts: Sequence["Part"], folder: Path, runtime: "Runtime"
-    ) -> "pd.DataFrame":
+    def run(self, name: str, features: Features, parts: Sequence[Part], folder: Path, runtime: Runtime) -> pd.DataFrame:
         """Fit one baseline, and return its predictions.
 
         Args:

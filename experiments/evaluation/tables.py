@@ -147,7 +147,7 @@ class Table:
         ]
         return "\n\n".join([f"### {escaped(self.title)}", "\n".join(lines), *map(escaped, self.notes)]) + "\n"
 
-    def by_source(self) -> list["Table"]:
+    def by_source(self) -> list[Table]:
         """Return a table of our own rows and one of any published ones, each with its main metric first."""
         if "Source" not in self.columns:
             return [self]
@@ -184,7 +184,7 @@ class Table:
         ]
         return "\n".join(lines) + "\n"
 
-    def write(self, stem: Path, latex: "Table | None" = None) -> None:
+    def write(self, stem: Path, latex: Table | None = None) -> None:
         """Write the table to the path ``stem`` with .md, .csv and .tex added. The last holds ``latex``, if given."""
         for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", (latex or self).latex())):
             write_text(stem.with_name(f"{stem.name}.{suffix}"), text)

@@ -43,7 +43,7 @@ def aim_of(sensitivity: float | None, specificity: float | None) -> Aim | None:
     return None if specificity is None else Aim("specificity", share_of("--specificity", specificity))
 
 
-def threshold_for(predictions: "pd.DataFrame", aim: Aim) -> float:
+def threshold_for(predictions: pd.DataFrame, aim: Aim) -> float:
     """Return the threshold that meets the ``aim`` on average on new speakers, from out-of-fold ``predictions``.
 
     A new speaker falls below the k-th lowest of n probabilities with a chance of k / (n + 1), and not of k / n, so the

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,8 +28,6 @@ from search_spaces.branches.text import TextBranch
 from search_spaces.encoders.text import Tokens, tokenize
 
 FRAME_BYTES = 3 * 2**30  # of float32 frames kept in memory; the rest are read from the cache at each use
-
-T = TypeVar("T")
 
 
 def _encoder(branch: SslBranch) -> Hashable:
@@ -61,7 +59,7 @@ class Features:
             {"_expected": self._expected, "_unlabelled": self._unlabelled},
         )
 
-    def to(self, device: torch.device) -> "Features":
+    def to(self, device: torch.device) -> Features:
         """Return this store, which from now on puts its features on ``device``."""
         if device != self.device:
             self._start(device)
@@ -84,7 +82,7 @@ class Features:
         sources = {name: branch.featurise(self, sequences) for name, branch in branches}
         return Dataset(self.recordings, dict(reversed(sources.items())), targets.to(self.device))
 
-    def heard(self, branch: TaughtBranch, rows: np.ndarray) -> list[tuple["Features", int]]:
+    def heard(self, branch: TaughtBranch, rows: np.ndarray) -> list[tuple[Features, int]]:
         """Return the store and the row of each recording that ``branch`` is taught on: ``rows``, and its unlabelled."""
         more = [self._unlabelled[branch.unlabelled].to(self.device)] if branch.unlabelled else []
         return [(self, row) for row in rows] + [(one, row) for one in more for row in range(len(one.recordings))]
@@ -106,7 +104,7 @@ class Features:
         """Return each recording's number or category in the user's column ``name``, or None where it has none."""
         return [recording.values[name] for recording in self.recordings]
 
-    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+    def keep[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what ``make`` returns, which is computed once for each ``key`` and then kept in memory."""
         if key not in self._kept:
             self._kept[key] = make()

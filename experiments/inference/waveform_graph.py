@@ -113,7 +113,7 @@ class WaveformModel(nn.Module):
     def _place(self, student: Student) -> int:
         """Return the number of ``student``, which is stored once though the folds of a seed each hold it."""
         for place, other in enumerate(self.students):
-            if all(map(torch.equal, student.parameters(), other.parameters())):
+            if all(map(torch.equal, student.parameters(), other.parameters(), strict=True)):
                 return place
         return len(self.students.append(student)) - 1
 

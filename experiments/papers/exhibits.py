@@ -12,7 +12,7 @@ class System:
     changes: dict[str, Any] = field(default_factory=dict)
     # How speech.layer is chosen: by chance, or as the one at which another system does best on validation.
     # Under the kfold protocol, each fold makes that choice for itself.
-    layer: "Literal['random'] | System | None" = None
+    layer: Literal["random"] | System | None = None
     transcripts: str | None = None  # the source that it must have; None is the one that the paper mostly uses
 
 

@@ -119,7 +119,7 @@ def _fault(path: Path, checksums: Checksums | None) -> str | None:
         pass
     except (ValueError, SafetensorError, InputError) as error:
         return str(error)
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         return INCOMPLETE
     return None
 

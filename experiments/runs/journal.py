@@ -51,7 +51,7 @@ def check_journal(search: Path) -> None:
                 raise ValueError(f"it disagrees with {paths.TRIALS_TABLE} on trial {number}")
     except ValueError as error:
         raise damaged_journal(search, error) from None
-    except (KeyError, TypeError, IndexError):
+    except KeyError, TypeError, IndexError:
         raise damaged_journal(search, "an event is not as Optuna writes it") from None
 
 
@@ -66,7 +66,7 @@ def _events(content: bytes) -> list[Event]:
     for number, line in enumerate(content.split(b"\n")[:-1], 1):
         try:
             event = dict(json.loads(line))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise ValueError(f"line {number} cannot be read") from None
         if (checksum := event.pop("checksum", None)) not in (None, sealed(event, offset)["checksum"]):
             raise ValueError(f"line {number} has changed, or a line before it is missing")
@@ -100,6 +100,6 @@ def _listed_trials(table: Path) -> list[dict[str, str]]:
         if (checksums := Checksums.covering(table)) and checksums.matches(table) is False:
             return []
         rows = list(csv.DictReader(table.read_text(encoding="utf-8").split("\n")[:-1]))
-    except (FileNotFoundError, ValueError, csv.Error):
+    except FileNotFoundError, ValueError, csv.Error:
         return []
     return [row for row in rows if (row.get("number") or "").isdecimal() and row.get("state") in FINISHED.values()]

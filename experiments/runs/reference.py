@@ -78,7 +78,7 @@ def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def store_reference(folder: Path, genotype: Genotype, features: "Features", training: int) -> None:
+def store_reference(folder: Path, genotype: Genotype, features: Features, training: int) -> None:
     """Write the aggregates that explanations of a model need, if they need any.
 
     Args:

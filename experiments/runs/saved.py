@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,6 @@ from search_spaces.genotype import Genotype, read_genotype
 from search_spaces.spec import load_json, validated
 
 SYNTHETIC = "synthetic demo"
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class Entry(BaseModel):
@@ -68,7 +66,7 @@ class Results(BaseModel):
     verdict: list[str] = []
 
 
-def read_json(path: Path, model: type[M]) -> M:
+def read_json[M: BaseModel](path: Path, model: type[M]) -> M:
     """Return the JSON file at ``path`` as a ``model``, after checking its checksum if it has one."""
     verify(path)
     return validated(model, load_json(path), path)

@@ -38,12 +38,12 @@ class Outcomes:
     speakers: np.ndarray
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording], rows: np.ndarray, task: str) -> "Outcomes":
+    def of(cls, recordings: Sequence[Recording], rows: np.ndarray, task: str) -> Outcomes:
         """Return the outcomes for ``task`` of these ``rows`` of ``recordings``."""
         targets = np.array([target(recordings[row], task) for row in rows], float if task == "mmse" else int)
         return cls(task, targets, np.unique([recordings[row].speaker for row in rows], return_inverse=True)[1])
 
-    def take(self, rows: np.ndarray) -> "Outcomes":
+    def take(self, rows: np.ndarray) -> Outcomes:
         """Return the outcomes of ``rows`` alone."""
         return Outcomes(self.task, self.targets[rows], np.unique(self.speakers[rows], return_inverse=True)[1])
 

@@ -29,7 +29,7 @@ class Columns(NamedTuple):
     numbers: np.ndarray
     terms: Sequence[Sequence[int]] | None = None
 
-    def of(self, rows: np.ndarray) -> "Columns":
+    def of(self, rows: np.ndarray) -> Columns:
         """Return the columns of ``rows`` alone."""
         return Columns(self.numbers[rows], None if self.terms is None else [self.terms[row] for row in rows])
 

@@ -23,7 +23,7 @@ class Crew(Protocol):
     remote: bool
 
     def run(
-        self, work: Callable[["Runtime"], None], most: int, watch: Callable[[], object], died: Callable[[str], None]
+        self, work: Callable[[Runtime], None], most: int, watch: Callable[[], object], died: Callable[[str], None]
     ) -> None:
         """Run the same work in several workers, replace any that dies, and wait until all have finished.
 

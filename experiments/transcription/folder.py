@@ -37,8 +37,8 @@ class Folder:
             raise InputError(f"{self.manifest} exists and is not transcribe's own. Name another folder with --out.")
 
     def claim(
-        self, recordings: Sequence[Recording], recognise: "Whisper | Ctc", model: str, revision: str
-    ) -> "Transcriber":
+        self, recordings: Sequence[Recording], recognise: Whisper | Ctc, model: str, revision: str
+    ) -> Transcriber:
         """Check that the folder was begun with the same model and language, and record them in transcription.json.
 
         Args:
@@ -98,7 +98,7 @@ class Folder:
     def _stored(self) -> dict[str, Any]:
         try:
             return dict(json.loads(read_text(self.settings, 10**7))) if self.settings.exists() else {}
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(f"{self.settings} is damaged. Name another folder with --out.") from None
 
     def transcript(self, recording: Recording) -> Path:

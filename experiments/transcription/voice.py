@@ -95,7 +95,7 @@ def voice_probabilities(samples: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _detector() -> tuple[Any, dict[str, "Tensor"], Any]:
+def _detector() -> tuple[Any, dict[str, Tensor], Any]:
     """Return the silero_vad module, the weights that are part of that package, and their recurrent layer."""
     import torch
     from safetensors.torch import load

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nas.workflows.predict import Predictions
 
 
-def print_predictions(result: "Predictions", as_json: bool) -> None:
+def print_predictions(result: Predictions, as_json: bool) -> None:
     """Print ``result`` as a line for one recording and as CSV for a corpus, or else ``as_json``."""
     rows = result.table.to_dict("records")
     about: dict[str, object] = {"synthetic": True} if result.synthetic else {}
@@ -30,7 +30,7 @@ def print_predictions(result: "Predictions", as_json: bool) -> None:
         print(csv_text([list(result.table), *(map(str, row.values()) for row in rows)]), end="")
 
 
-def print_explanation(found: "Explanation", page: Path, as_json: bool) -> None:
+def print_explanation(found: Explanation, page: Path, as_json: bool) -> None:
     """Print the path of the ``page``, or else the whole explanation ``found`` too, ``as_json``."""
     if not as_json:
         print(page)
@@ -38,7 +38,7 @@ def print_explanation(found: "Explanation", page: Path, as_json: bool) -> None:
     print(json.dumps({**found.prediction, "output": found.output, **_findings(found), "page": str(page)}, indent=2))
 
 
-def _findings(found: "Explanation") -> dict[str, object]:
+def _findings(found: Explanation) -> dict[str, object]:
     maps = {name: values.tolist() for name, values in found.maps.items() if name != "grad_cam"}
     listed = {
         "families": [one._asdict() for one in found.families],

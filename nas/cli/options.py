@@ -117,7 +117,7 @@ def changes_of(pairs: list[str] | None, options: Mapping[str, Any] | None = None
     return parse_changes(pairs) | {key: value for key, value in (options or {}).items() if value is not None}
 
 
-def data_settings_of(pairs: list[str] | None, task: str | None = None) -> "Settings":
+def data_settings_of(pairs: list[str] | None, task: str | None = None) -> Settings:
     """Return the settings of a command that only reads a corpus, from the ``pairs`` of ``--set`` and any ``task``."""
     from experiments.config.changes import data_changes
     from experiments.config.settings import Settings
@@ -163,11 +163,11 @@ class SpaceOptions(SettingOptions):
     preset: Preset = None
     config: Config = None
 
-    def plan(self) -> "Plan":
+    def plan(self) -> Plan:
         """Return the plan that these options describe."""
         return self._plan({}, None)
 
-    def _plan(self, options: Mapping[str, Any], epochs: int | None, minutes: float | None = None) -> "Plan":
+    def _plan(self, options: Mapping[str, Any], epochs: int | None, minutes: float | None = None) -> Plan:
         from experiments.config.changes import TEACHER
         from nas.study.planning import make_plan
 
@@ -190,7 +190,7 @@ class SearchOptions(SpaceOptions):
     column: Column = None
     unlabelled: Unlabelled = None
 
-    def plan(self) -> "Plan":
+    def plan(self) -> Plan:
         """Return the plan that these options describe."""
         from experiments.config.changes import UNLABELLED
 
@@ -216,7 +216,7 @@ class MachineOptions:
     gpu_extra: Extras = None
     workers: Workers = None
 
-    def compute(self) -> "Compute":
+    def compute(self) -> Compute:
         """Return the device and the workers."""
         from nas.compute.resources import Compute
 
@@ -230,7 +230,7 @@ class ClusterOptions(MachineOptions):
     slurm: Slurm = False
     slurm_option: SlurmOptions = None
 
-    def compute(self) -> "Compute":
+    def compute(self) -> Compute:
         """Return the device and the workers, which may be Slurm jobs."""
         sbatch = {key.lstrip("-"): value for key, value in pairs_of("--slurm-option", self.slurm_option).items()}
         return replace(super().compute(), slurm=self.slurm, slurm_options=sbatch)
@@ -262,7 +262,7 @@ class ModelOptions:
     set_: Set = None
     device: Device = "auto"
 
-    def model(self, run: Path) -> "TrainedModel":
+    def model(self, run: Path) -> TrainedModel:
         """Load the model in the folder ``run``."""
         from nas.api import load_model
 

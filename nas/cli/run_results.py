@@ -20,7 +20,7 @@ METHOD = (
 )
 
 
-def print_search(result: "SearchResult") -> None:
+def print_search(result: SearchResult) -> None:
     """Print what the search that gave ``result`` chose, and the command that retrains it."""
     from experiments.runs.saved import open_run
     from experiments.runs.search_files import read_ensemble
@@ -55,7 +55,7 @@ def print_scores(folder: Path, files: str, by: Sequence[str] = ()) -> None:
     print(*map(fitted, tables), f"{files}: {folder}\n", *map(wrapped, run.results.verdict), sep="\n")
 
 
-def print_comparison(result: "Comparison", first: Path, second: Path, as_json: bool) -> None:
+def print_comparison(result: Comparison, first: Path, second: Path, as_json: bool) -> None:
     """Print ``result``, the comparison of the runs in ``first`` and ``second``, as a table or ``as_json``."""
     if as_json:
         print(json.dumps(asdict(result), indent=2, allow_nan=False))

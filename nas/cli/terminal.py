@@ -59,7 +59,7 @@ def _fitted(table: Table) -> str:
     for row, heading, before in zip(rows, ["", *headings], ["", "", *headings], strict=False):
         lines += [wrapped(f"{heading}:")] * (heading != before)
         for cells in zip_longest(textwrap.wrap(row[0], sizes[0], subsequent_indent="  "), *zip(row[1:]), fillvalue=""):
-            lines.append((" " * GAP).join(map(set_cell_size, cells, sizes)).rstrip())
+            lines.append((" " * GAP).join(map(set_cell_size, cells, sizes, strict=True)).rstrip())
         lines += ["-" * (sum(sizes) + GAP * (len(sizes) - 1))] * (row is rows[0])
     notes = table.notes + ["A wider terminal shows more columns."] * (len(rows[0]) < count)
     return "\n".join([*lines, *map(wrapped, notes)]) + "\n"

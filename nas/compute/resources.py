@@ -51,14 +51,14 @@ class Compute:
         """The options that change a run's numbers by more than rounding, which the run must therefore store."""
         return {"bf16": "bf16" in self.extras}
 
-    def runtime(self) -> "Runtime":
+    def runtime(self) -> Runtime:
         """Return this process's own runtime. With Slurm that is the CPU, since the device is the jobs' concern."""
         from experiments.training.runtime import CPU, choose_runtime
 
         return CPU if self.slurm else choose_runtime(self.device, self.extras)
 
     @contextmanager
-    def started(self, folder: Path) -> Iterator["Runtime"]:
+    def started(self, folder: Path) -> Iterator[Runtime]:
         """Yield this process's runtime with its workers, and stop them afterwards. Slurm's logs go in ``folder``."""
         import torch
 

@@ -68,7 +68,7 @@ class Explanation:
     words: Words | None = None
     maps: dict[str, np.ndarray] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
-    members: tuple[tuple[float, "Explanation"], ...] = ()
+    members: tuple[tuple[float, Explanation], ...] = ()
     markers: tuple[Reading, ...] = ()
     families: tuple[Contribution, ...] = ()
     start: float | None = None

@@ -68,7 +68,7 @@ def from_text(text: str, origin: object) -> Cells:
         values = {name: _literal(node) for name, node in nodes.items()}
     except InputError:
         raise
-    except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError:
         raise InputError(
             f"{origin}: expected a genotype.json, an NNI architecture dictionary, or Genotype(normal=[...], ...) "
             "with nothing but literals and range()"

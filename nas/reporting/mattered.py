@@ -140,7 +140,8 @@ def for_terminal(table: Table) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     first = min(first, WIDTH - 2 - sum(width + 2 for width in widths))
     lines = [
-        "  ".join(["", shortened(name, first).ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+        "  ".join(["", shortened(name, first).ljust(first), *map(str.rjust, cells, widths, strict=True)])
+        for name, *cells in rows
     ]
     return "\n".join([f"{table.title}:", *lines, *map(_filled, table.notes)])
 

@@ -40,8 +40,8 @@ class Plan:
     dimensions: Space
     given: frozenset[str] = frozenset()
     pool: Pool | None = None
-    member: "Plan | None" = None
-    untaught: "Plan | None" = None
+    member: Plan | None = None
+    untaught: Plan | None = None
 
     @cached_property
     def first(self) -> dict[str, Any]:
@@ -96,7 +96,7 @@ class Plan:
         return any(map(searches_cells, self.points))
 
     @cached_property
-    def teaching(self) -> "Plan | None":
+    def teaching(self) -> Plan | None:
         """The search for taught cells that comes first, if there is one. It reads no labels."""
         if self.pool or self.settings.kind != TaughtBranch.name or not self.searches_cells:
             return self.member
@@ -104,7 +104,7 @@ class Plan:
         alone = {"modalities": "speech"} | {switch_of(name): "off" for name in self.settings.switches}
         return replace(self, settings=self.settings.changed(alone), dimensions=dimensions)
 
-    def after_teaching(self, chosen: dict[str, Any]) -> "Plan":
+    def after_teaching(self, chosen: dict[str, Any]) -> Plan:
         """Return the search that is left once ``teaching`` has ``chosen`` the cells and their other settings."""
         assert self.teaching is not None
         if self.pool:
@@ -183,7 +183,7 @@ class Plan:
         """Return the recorded settings that no trial reads, which therefore do not tell one run from another."""
         return list(filter(self.inactive, self.first))
 
-    def for_corpus(self, own_split: bool) -> "Plan":
+    def for_corpus(self, own_split: bool) -> Plan:
         """Return the plan for a corpus that has its ``own_split`` into training and test speakers, or has none."""
         changes = {} if own_split or "training.protocol" in self.given else WITHOUT_TEST_SPLIT.get(self.preset, {})
         return replace(self, settings=self.settings.changed({k: v for k, v in changes.items() if k not in self.given}))

@@ -30,5 +30,5 @@ def as_begun(plan: Plan, out: Path | None) -> Plan:
             found = {key: stored[f"space.{key}"] for key in stored["space"] if key not in plan.given}
             dimensions = {key: Range(**d) if isinstance(d, dict) else tuple(d) for key, d in found.items()}
         return replace(plan, settings=plan.settings.changed(kept), dimensions=dimensions)
-    except (InputError, KeyError, TypeError, ValueError):  # not a search's record, which the run folder will say
+    except InputError, KeyError, TypeError, ValueError:  # not a search's record, which the run folder will say
         return plan

@@ -92,7 +92,7 @@ class Journal(Storage):
         with self.turn():
             try:
                 self.backend = optuna.storages.JournalStorage(_SealedFile(folder / JOURNAL))
-            except (ValueError, KeyError, TypeError, AssertionError):  # in a line that has no checksum
+            except ValueError, KeyError, TypeError, AssertionError:  # in a line that has no checksum
                 raise damaged_journal(folder, "Optuna cannot replay it") from None
             self.study = _study(self.backend, STUDY)
 

@@ -36,7 +36,7 @@ def run(
     language_model: str | None,
     modalities: str | None,
     device: str,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Return a row for each recording: its id, its markers, and each named model's pooled layers.
 
     No label is needed. A marker is NaN where it is undefined, or where the row lacks the file that it is measured in.
@@ -91,7 +91,7 @@ def run(
     return pd.concat([pd.DataFrame({"id": [one.id for one in corpus.recordings]}), *markers, *tables], axis=1)
 
 
-def _markers(store: "Features", branch: MarkersBranch | LanguageBranch) -> "pd.DataFrame":
+def _markers(store: Features, branch: MarkersBranch | LanguageBranch) -> pd.DataFrame:
     """Return the markers of the rows that have the branch's file, by their numbers in the store."""
     import numpy as np
     import pandas as pd
@@ -114,7 +114,7 @@ def _by_name(models: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def _table(name: str, statistics: list[str], values: "np.ndarray") -> "pd.DataFrame":
+def _table(name: str, statistics: list[str], values: np.ndarray) -> pd.DataFrame:
     import pandas as pd
 
     rows, states, _, width = values.shape
@@ -130,7 +130,7 @@ def check_out(out: Path) -> None:
         raise InputError(f"{out} exists, and would be overwritten. Name a new file with --out.")
 
 
-def write(table: "pd.DataFrame", out: Path) -> None:
+def write(table: pd.DataFrame, out: Path) -> None:
     """Write ``table`` into the new file ``out``, which only the user can read.
 
     Nine digits keep every float32 exact, and NaN is an empty cell.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any
 
 from experiments.corpus.recording import Recording
 from search_spaces.errors import InputError
@@ -27,7 +27,7 @@ class Corpus:
     def __repr__(self) -> str:
         return f"Corpus({self.path or 'synthetic demo'}, {len(self.recordings)} recordings)"
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """Return a row for each recording, with the manifest's other columns and without its text."""
         import pandas as pd
 
@@ -37,7 +37,7 @@ class Corpus:
         )
 
 
-Data = Union[Corpus, Place, "pd.DataFrame"]
+type Data = Corpus | Place | pd.DataFrame
 
 
 def is_frame(value: Any) -> bool:

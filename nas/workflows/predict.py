@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Predictions:
     """A model's output for each recording that it was given."""
 
-    table: "pd.DataFrame"
+    table: pd.DataFrame
     single: bool  # whether one recording was named, and not a corpus
     synthetic: bool  # whether the model was trained on the demo
 
@@ -28,7 +28,7 @@ def predict(model: TrainedModel, audio: Path, how: dict[str, Any]) -> Prediction
     return Predictions(model.predict(audio, **how), is_one_recording(audio), model.folder.card.synthetic)
 
 
-def explain(model: TrainedModel, audio: Path, out: Path | None, how: dict[str, Any]) -> tuple["Explanation", Path]:
+def explain(model: TrainedModel, audio: Path, out: Path | None, how: dict[str, Any]) -> tuple[Explanation, Path]:
     """Explain one recording on a page, and return the explanation with the page's path.
 
     Args:

@@ -53,7 +53,7 @@ class Purpose:
 
     def applied(
         self, sample: Sample, recipe: Recipe, settings: Settings, changes: Mapping[str, Any]
-    ) -> tuple["Purpose", Sample, Settings]:
+    ) -> tuple[Purpose, Sample, Settings]:
         """Return the purpose, the sample and the settings as they are used, or refuse options that cannot work.
 
         Args:

@@ -61,7 +61,7 @@ class TrainedModel:
         sample_rate: int | None,
         settings: Mapping[str, Any] | None,
         **how: Any,
-    ) -> tuple[list[Recording], "Runtime"]:
+    ) -> tuple[list[Recording], Runtime]:
         from experiments.corpus.sources import DEMO
         from experiments.inference.in_memory import as_files
         from experiments.inference.recordings import read_for, transcribed
@@ -108,7 +108,7 @@ class TrainedModel:
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
         columns: Mapping[str, object] | Place | None = None,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Return a row for each recording, with the mean output of the models and the class that they decide on.
 
         Anything that makes the result doubtful is said, and listed in the table's ``attrs["warnings"]``.
@@ -149,7 +149,7 @@ class TrainedModel:
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
         columns: Mapping[str, object] | Place | None = None,
-    ) -> "Explanation":
+    ) -> Explanation:
         """Return which words, sounds and moments gave one recording its output.
 
         Args:

@@ -77,7 +77,7 @@ class Branch(Spec):
         """Whether the branch can be part of a network."""
         return True
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the branch's inputs for every recording.
 
         Args:
@@ -86,14 +86,14 @@ class Branch(Spec):
         """
         raise NotImplementedError
 
-    def announce(self, store: "FeatureStore", sequences: bool) -> None:
+    def announce(self, store: FeatureStore, sequences: bool) -> None:
         """Tell ``store`` what ``featurise`` will ask for with ``sequences``, so that one pass serves many models."""
 
-    def build(self, sequences: bool) -> "BranchModule[Any]":
+    def build(self, sequences: bool) -> BranchModule[Any]:
         """Return the branch's module with fresh weights. With ``sequences`` it passes on its frames or tokens too."""
         raise NotImplementedError
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return what in one recording moved the output, which ``probe`` computes for any input to this branch."""
         from search_spaces.branches.findings import Findings
 
@@ -103,7 +103,7 @@ class Branch(Spec):
         """Return a few short lines for the branch's box in a diagram, and for a model card."""
         return [self.name]
 
-    def relaxed(self, section: str, options: Mapping[str, tuple[Any, ...]]) -> "Branch":
+    def relaxed(self, section: str, options: Mapping[str, tuple[Any, ...]]) -> Branch:
         """Return the branch as a supernet holds it.
 
         Args:

@@ -59,7 +59,7 @@ class ColumnsBranch(VectorBranch):
         """How many outputs a recording has."""
         return len(self.columns)
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the outputs [rows, width] for ``store``, which are the same with and without ``sequences``.
 
         An empty cell gives NaN, and so does a category that the training speakers did not have.

@@ -1,12 +1,10 @@
 """What the torch modules of all branches share."""
 
-from typing import Generic
-
 import torch
 from torch import Tensor, nn
 
 from fusion.operators import Stream
-from search_spaces.branches.sources import I
+from search_spaces.branches.sources import Input
 
 IGNORED = 1e30  # The deviation that standardises any value to nothing.
 
@@ -33,7 +31,7 @@ class Standardize(nn.Module):
         return (x - self.mean) / self.deviation
 
 
-class BranchModule(nn.Module, Generic[I]):
+class BranchModule[I: Input](nn.Module):
     """The part of a network that turns one branch's input into a vector for each recording.
 
     Args:

@@ -46,13 +46,13 @@ class TfidfBranch(Branch):
         """False, since the number of terms depends on the training rows."""
         return False
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the terms of each transcript in ``store``. It has no ``sequences``."""
         from search_spaces.branches.sources import Listed
 
         return Listed(store.keep(self.name, lambda: list(map(terms_of, store.texts))).__getitem__, None)
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return how far the output of ``probe`` falls when each word is left out."""
         from search_spaces.branches.findings import Findings, Words
 

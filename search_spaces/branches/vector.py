@@ -33,14 +33,14 @@ class VectorBranch(Branch):
         """Numbers, since nothing in the measures is trained."""
         return "numbers"
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Measure each recording in ``store`` once. The vector is the same with and without ``sequences``."""
         import numpy as np
         import torch
 
         from search_spaces.branches.sources import Stacked
 
-        def measured() -> "Tensor":
+        def measured() -> Tensor:
             rows = []
             for row, text in enumerate(store.texts):
                 found = np.asarray(self.measure(store.waveform(row) if self.modality == "speech" else text), np.float32)
@@ -54,13 +54,13 @@ class VectorBranch(Branch):
         values = store.keep((self.name, self.model_dump_json(exclude={"projection"})), measured)
         return Stacked(values, values)
 
-    def build(self, sequences: bool) -> "BranchModule[Any]":
+    def build(self, sequences: bool) -> BranchModule[Any]:
         """Return the module that standardises and projects the vector. As ``sequences``, it passes on one item each."""
         from search_spaces.branches.modules import VectorModule
 
         return VectorModule(self.width, self.projection, sequences)
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return how far each measure moves the output of ``probe``, against the training rows' mean in its place."""
         import torch
 

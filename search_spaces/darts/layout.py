@@ -64,7 +64,7 @@ class UnitLayout:
         self.second = table([(self.units[t][1], self.units[t][0]) for t in separable])
         self.groups = [list(run) for _, run in groupby(range(len(terms)), lambda t: terms[t][:2])]
 
-    def subset(self, terms: Sequence[int]) -> tuple["UnitLayout", np.ndarray, np.ndarray]:
+    def subset(self, terms: Sequence[int]) -> tuple[UnitLayout, np.ndarray, np.ndarray]:
         """Return the layout of the ``terms`` with these indices, and the indices here of its units and of its taps."""
         units = [self.units[t][0] for t in terms if len(self.units[t]) == 2] + [self.units[t][-1] for t in terms]
         taps = np.concatenate([np.arange(self.first_tap[unit], self.first_tap[unit + 1]) for unit in units])

@@ -39,11 +39,11 @@ class SpeechFamily:
         """Return how many frames the encoder makes of a chunk of that many ``samples``, at 16 kHz."""
         raise NotImplementedError
 
-    def states(self, network: Any, samples: "Tensor") -> "list[Tensor]":
+    def states(self, network: Any, samples: Tensor) -> list[Tensor]:
         """Return all depth + 1 states [frames, width] of one chunk of ``samples``, by the Transformers ``network``."""
         raise NotImplementedError
 
-    def stack(self, first: int | None = None, last: int | None = None) -> "Stack":
+    def stack(self, first: int | None = None, last: int | None = None) -> Stack:
         """Return a module that maps one chunk to a list of its states, up to state ``last`` or the top one.
 
         It reads state ``first`` and returns the states from there on, or reads the samples if ``first`` is None.
@@ -72,7 +72,7 @@ class Wav2Vec2Family(SpeechFamily):
         size, hop = self.window
         return max(samples - size, 0) // hop + 1
 
-    def stack(self, first: int | None = None, last: int | None = None) -> "Stack":
+    def stack(self, first: int | None = None, last: int | None = None) -> Stack:
         """Return the layers from state ``first``, or from the samples, to state ``last``."""
         from search_spaces.encoders.speech_stack import SpeechStack
 
@@ -93,7 +93,7 @@ class WhisperFamily(SpeechFamily):
         """Return how many frames it makes of that many ``samples``: one for every two of the spectrogram."""
         return (max(samples, self.LEAST_SAMPLES) // self.HOP + 1) // 2
 
-    def stack(self, first: int | None = None, last: int | None = None) -> "Stack":
+    def stack(self, first: int | None = None, last: int | None = None) -> Stack:
         """Return the layers from state ``first``, or from the samples, to state ``last``."""
         from search_spaces.encoders.whisper import WhisperStack
 

@@ -62,7 +62,7 @@ class WholeStack(Stack):
         super().__init__()
         self.family, self.last, self.network = family, last, pretrained.encoder(family.model, OPTION)
 
-    def train(self, mode: bool = True) -> "WholeStack":
+    def train(self, mode: bool = True) -> WholeStack:
         """Keep the model in evaluation mode whatever ``mode`` is, since LayerDrop would change which states exist."""
         super().train(mode)
         self.network.eval()

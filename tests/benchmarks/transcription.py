@@ -89,7 +89,7 @@ def error_rate(rows, origin, out):
     from experiments.transcription.wer import word_errors
 
     heard = [" ".join(file.read_text() for file in out.rglob(f"{n}-*.txt")) for n in range(len(rows))]
-    counts = list(map(word_errors, ((origin / row["transcript"]).read_text() for row in rows), heard))
+    counts = list(map(word_errors, ((origin / row["transcript"]).read_text() for row in rows), heard, strict=True))
     return sum(errors for errors, _ in counts) / sum(words for _, words in counts)
 
 

@@ -126,7 +126,7 @@ def _frames(container: InputContainer, track: int, faults: list[int]) -> Iterato
     for packet in container.demux(container.streams.audio[track]):
         try:
             yield from packet.decode()
-        except (av.InvalidDataError, av.PatchWelcomeError):
+        except av.InvalidDataError, av.PatchWelcomeError:
             faults.append(packet.size)
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from typing import Literal, TypeVar
+from typing import Literal
 
 from experiments.corpus.formats.tables import key
 from search_spaces.errors import InputError
@@ -18,8 +18,6 @@ SPLITS: dict[str, Literal["train", "test"] | None] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-
-T = TypeVar("T")
 
 
 def number(cell: str, what: str) -> float | None:
@@ -41,7 +39,7 @@ def _plain(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).replace(",", ".").replace("\u2212", "-")
 
 
-def choice(cell: str, what: str, known: dict[str, T | None]) -> T | None:
+def choice[T](cell: str, what: str, known: dict[str, T | None]) -> T | None:
     """Return the value that ``known`` gives for ``cell``, which an error calls ``what``."""
     if key(cell) in BLANKS:
         return None

@@ -32,7 +32,7 @@ RISING = 0.1  # the share of the steps over which the rate rises, before it fall
 class _Imitation(BranchModule[Tensor]):
     """The student of ``branch``, with the linear map from its frames to the teacher's, which only teaching needs."""
 
-    def __init__(self, branch: "_Imitating") -> None:
+    def __init__(self, branch: _Imitating) -> None:
         self.joined = max(PERIOD // branch.period, 1) * branch.frame_width
         super().__init__(self.joined, self.joined, max(branch.period // PERIOD, 1) * WIDTH)
         self.student = Student(branch, branch.partial)

@@ -45,13 +45,13 @@ class ImageBranch(Branch):
 
     image: Image = Image()
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the images of the recordings in ``store``, which are the same with and without ``sequences``."""
         from search_spaces.branches.image.source import image_source
 
         return image_source(store, self.image)
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return the spectrogram, and the Grad-CAM map that shows where the output of ``probe`` came from."""
         from search_spaces.branches.image.explanation import explain_image
 
@@ -71,11 +71,11 @@ class CellsBranch(ImageBranch):
     depth: int = setting(8, "The number of cells in the stack.", ge=1, le=64)
     channels: int = setting(16, "The channels of the first cell.", ge=2, le=256, multiple_of=2)
 
-    def build(self, sequences: bool) -> "ImageModule":
+    def build(self, sequences: bool) -> ImageModule:
         """Return the network, which is the supernet until the cells are chosen. ``sequences`` passes on its maps."""
         return self._module(sequences, partial=False)
 
-    def _module(self, sequences: bool, partial: bool) -> "ImageModule":
+    def _module(self, sequences: bool, partial: bool) -> ImageModule:
         from search_spaces.branches.image.module import ImageModule
         from search_spaces.darts.network import Network
 
@@ -93,7 +93,7 @@ class CellsBranch(ImageBranch):
 class PartialCells(CellsBranch):
     """The supernet of PC-DARTS, whose operations read half of the channels. It is never stored."""
 
-    def build(self, sequences: bool) -> "ImageModule":
+    def build(self, sequences: bool) -> ImageModule:
         """Return the supernet. ``sequences`` passes on its maps."""
         return self._module(sequences, partial=True)
 
@@ -123,7 +123,7 @@ class TimmBranch(ImageBranch):
         """Whether the network is pretrained, and is trained as such."""
         return self.pretrained and self.fine_tune
 
-    def build(self, sequences: bool) -> "ImageModule":
+    def build(self, sequences: bool) -> ImageModule:
         """Return the network without its classifier. ``sequences`` passes on its maps."""
         from search_spaces.branches.image.module import ImageModule, timm_network
 

@@ -34,7 +34,7 @@ class MarkersBranch(VectorBranch):
         """How many markers a recording has."""
         return len(self.columns)
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the markers of each recording in ``store``, which are the same with and without ``sequences``."""
         from search_spaces.branches.sources import Stacked
 
@@ -80,7 +80,7 @@ class LanguageBranch(VectorBranch):
         """How many markers a transcript has."""
         return len(self.columns)
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the markers of each transcript in ``store``, which are the same with and without ``sequences``."""
         from search_spaces.branches.sources import Stacked
 

@@ -107,25 +107,25 @@ class SslBranch(EncoderBranch):
         """The layers that a supernet chooses from."""
         return ()
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return what the frozen layers make of the recordings in ``store``. ``sequences`` needs their frames."""
         from search_spaces.branches.ssl.source import ssl_source
 
         return ssl_source(store, self, sequences)
 
-    def announce(self, store: "FeatureStore", sequences: bool) -> None:
+    def announce(self, store: FeatureStore, sequences: bool) -> None:
         """Tell ``store`` which frames the branch will read, which depends on whether the fusion reads ``sequences``."""
         from search_spaces.branches.ssl.source import framed_states
 
         store.expect_frames(self, framed_states(self, sequences))
 
-    def build(self, sequences: bool) -> "SslModule":
+    def build(self, sequences: bool) -> SslModule:
         """Return the module that tunes, pools and mixes the layers. ``sequences`` passes on the frames."""
         from search_spaces.branches.ssl.module import SslModule
 
         return SslModule(self, sequences)
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return the output of ``probe`` for each chunk alone, and any weights over the layers and over time."""
         from search_spaces.branches.ssl.explanation import explain_speech
 
@@ -162,7 +162,7 @@ class RelaxedSsl(SslBranch):
         """The layers that the supernet chooses from."""
         return self.layers
 
-    def build(self, sequences: bool) -> "SslModule":
+    def build(self, sequences: bool) -> SslModule:
         """Return the module with a choice for each open setting. ``sequences`` passes on the frames."""
         from search_spaces.supernet.mixed import MixedLayers, MixedPooling
 

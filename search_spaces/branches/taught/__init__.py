@@ -103,25 +103,25 @@ class TaughtBranch(Branch):
         depth = family_of(self.teacher, option_of(self.role())).depth
         return SslBranch(model=self.teacher), [(n,) for n in sorted({(depth + 1) // 2, round(depth * 5 / 6)})]
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return the spectrograms of the recordings in ``store``, which are the same with and without ``sequences``."""
         from search_spaces.branches.sources import Listed
 
         return Listed(store.spectrograms().__getitem__, None)
 
-    def announce(self, store: "FeatureStore", sequences: bool) -> None:
+    def announce(self, store: FeatureStore, sequences: bool) -> None:
         """Tell ``store`` which of the teacher's frames will be read, with or without ``sequences``."""
         if self.downloads:
             encoder, groups = self.lesson()
             store.expect_frames(encoder, {state for (state,) in groups})
 
-    def build(self, sequences: bool) -> "BranchModule[Any]":
+    def build(self, sequences: bool) -> BranchModule[Any]:
         """Return the module that reads the student's vector. As ``sequences``, it passes on one item each."""
         from search_spaces.branches.modules import VectorModule
 
         return VectorModule(2 * self.frame_width, self.projection, sequences)
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return the spectrogram, and the map that shows where the output of ``probe`` came from."""
         from search_spaces.branches.taught.explanation import explain_taught
 

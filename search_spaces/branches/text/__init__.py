@@ -58,19 +58,19 @@ class TextBranch(EncoderBranch):
         """Whether a network can read the branch, which it does at the last layer only."""
         return self.layer == "last"
 
-    def featurise(self, store: "FeatureStore", sequences: bool) -> "Source[Any]":
+    def featurise(self, store: FeatureStore, sequences: bool) -> Source[Any]:
         """Return what the frozen layers make of the transcripts in ``store``. ``sequences`` needs their tokens."""
         from search_spaces.branches.text.source import text_source
 
         return text_source(store, self, sequences)
 
-    def build(self, sequences: bool) -> "TextModule":
+    def build(self, sequences: bool) -> TextModule:
         """Return the module that tunes and pools the encoder. ``sequences`` passes on the tokens."""
         from search_spaces.branches.text.module import TextModule
 
         return TextModule(self, sequences)
 
-    def explain(self, probe: "Probe") -> "Findings":
+    def explain(self, probe: Probe) -> Findings:
         """Return each word's share in the output of ``probe``, by integrated gradients."""
         from search_spaces.branches.text.explanation import explain_words
 

@@ -67,7 +67,7 @@ def explain_together(readers: Sequence[Reader]) -> Words:
     return _words(_Readers(readers, _Transcript(branch, probe.store.texts[0], probe.store.device)), probe)
 
 
-def _words(models: "_Models | _Readers", probe: Probe) -> Words:
+def _words(models: _Models | _Readers, probe: Probe) -> Words:
     transcript = models.transcript
     probe.say(f"Integrating gradients over {len(transcript.ids)} tokens. A long transcript can take minutes on a CPU.")
     found = models.integrated()

@@ -132,7 +132,7 @@ def test_standardisation_is_fitted_to_the_training_rows_alone(start, ssl, record
 def test_augmenting_changes_the_batch_and_never_the_dataset(start):
     data = start(CELLS).data
     before = data.batch(TRAIN).inputs["cells"].clone()
-    assert not any(map(torch.equal, data.batch(TRAIN, Gradient(augment=True)).inputs["cells"], before))
+    assert not any(map(torch.equal, data.batch(TRAIN, Gradient(augment=True)).inputs["cells"], before, strict=True))
     assert torch.equal(data.batch(TRAIN).inputs["cells"], before)
 
 
@@ -182,10 +182,14 @@ def test_alphas_and_weights_are_each_changed_only_by_their_own_update(start, str
     hook, batch = alpha_hook(trainer, strategy), trainer.data.batch(TRAIN)
     weights, alphas = [weight.clone() for weight in trainer.weights], trainer.model.alphas[0].clone()
     hook.before_step(batch)
-    assert all(map(torch.equal, weights, trainer.weights)) and not torch.equal(alphas, trainer.model.alphas[0])
+    assert all(map(torch.equal, weights, trainer.weights, strict=True)) and not torch.equal(
+        alphas, trainer.model.alphas[0]
+    )
     alphas = trainer.model.alphas[0].clone()
     trainer.step(batch)
-    assert torch.equal(alphas, trainer.model.alphas[0]) and not any(map(torch.equal, weights[:5], trainer.weights))
+    assert torch.equal(alphas, trainer.model.alphas[0]) and not any(
+        map(torch.equal, weights[:5], trainer.weights[:5], strict=True)
+    )
 
 
 def test_the_second_order_gradient_is_that_of_the_unrolled_loss(start, monkeypatch):
