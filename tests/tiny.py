@@ -140,3 +140,29 @@ def corpus(folder, speakers=24, signal=True, seed=0):
             }
         )
     return write_rows(folder / "manifest.csv", rows)
+
+
+def clinic(folder, people=48):
+    """A two-site study as a clinic would keep it: no id, its own headings and classes, and two tasks a person."""
+    import openpyxl
+
+    generator, book = np.random.default_rng(0), openpyxl.Workbook()
+    book.active.append(["Memory clinic study"])
+    book.active.append(["Patient", "Site", "Task", "Recording", "Group", "MoCA", "Education", "Language"])
+    (folder / "audio").mkdir(parents=True)
+    for n in range(people):
+        ill, site, years = n % 2, ["Leeds", "York"][n >= people // 2], int(generator.integers(8, 20))
+        for task in ("cookie", "fluency"):
+            time = np.arange(generator.integers(12000, 24000)) / 16000
+            tone = np.sin(2 * np.pi * (300 + 600 * ill + 800 * generator.random()) * time)
+            write_wav(
+                folder / (file := f"audio/P{n:03}_{task}.wav"), 0.2 * tone + 0.05 * generator.standard_normal(len(time))
+            )
+            book.active.append(
+                [f"P{n:03}", site, task, file, ["SCD", "aMCI"][ill], 27 - 4 * ill - n % 5, years, "English"]
+            )
+    book.save(folder / "study.xlsx")
+    return folder / "study.xlsx"
+
+
+CLINIC = {"data.label_column": "Group", "data.score_column": "MoCA", "data.cases": "aMCI", "data.controls": "SCD"}

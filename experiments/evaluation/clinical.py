@@ -17,7 +17,7 @@ from experiments.evaluation.metrics import measure, number
 from experiments.evaluation.outcomes import Outcomes, outcomes_of
 from experiments.evaluation.tables import HEADINGS, Table, cell
 
-LEAST = 1e-6  # how near to 0 or 1 a probability is taken to be
+LEAST = 1e-9  # how near to 0 or 1 a probability is taken to be
 NEWTON_STEPS = 100
 RATES = "sensitivity", "specificity", "ppv", "npv"
 SHOWN = *RATES, "brier", "calibration_slope", "calibration_intercept", "net_benefit"

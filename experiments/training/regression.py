@@ -95,7 +95,7 @@ def regression(columns: Columns, targets: np.ndarray, task: str, inverse_penalty
         ridge = RidgeCV(RIDGE_PENALTIES).fit(matrix, targets)
         slopes[:, 0], intercepts[0] = ridge.coef_, ridge.intercept_
     else:
-        logistic = LogisticRegression(C=inverse_penalty, max_iter=2000).fit(matrix, targets)
+        logistic = LogisticRegression(alpha=1 / inverse_penalty, max_iter=2000).fit(matrix, targets)
         classes = logistic.classes_.astype(int)
         intercepts[classes] = 0  # of two classes, the first has no coefficients of its own
         weighted = classes[-len(logistic.coef_) :]

@@ -408,7 +408,8 @@ def fetch(
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line with ``arguments``, or with the program's own. Bad input exits with status 2."""
     gc.set_threshold(100_000)  # importing torch makes a million lasting objects, which the default keeps rescanning
-    atexit.register(gc.freeze)  # and scans once more on the way out
+    # They are scanned once more on the way out. Triton, however, prints a long complaint unless its own are freed.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # type: ignore[func-returns-value]
     try:
         app(arguments, prog_name="dementia-nas")
     except (InputError, OSError) as error:

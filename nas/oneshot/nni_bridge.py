@@ -1,5 +1,6 @@
 """Runs NNI's own one-shot strategies on its own DARTS space and our images."""
 
+import ast
 import contextlib
 import io
 import logging
@@ -8,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -61,14 +63,19 @@ class Problem(Protocol):
         """Return the rows that train the weights, and the rows that train the alphas."""
 
 
+def import_nni() -> None:
+    """Import NNI. The typeguard that it pins names ``ast.Str``, which Python no longer has, but never uses it."""
+    with patch.object(ast, "Str", ast.Constant, create=True), contextlib.redirect_stderr(io.StringIO()):  # gym's notice
+        import nni.nas.strategy  # noqa: F401
+
+
 @contextlib.contextmanager
 def _quiet() -> Iterator[str]:
     """Silence NNI and Lightning, and yield a temporary folder for the files that they write."""
     logging.disable()
     try:
         with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
-            with contextlib.redirect_stderr(io.StringIO()):  # gym prints a notice
-                import nni.nas.strategy  # noqa: F401
+            import_nni()
             yield folder
     finally:
         logging.disable(logging.NOTSET)

@@ -108,7 +108,7 @@ class Stacked(Source[Tensor]):
         return self.values.index_select(0, torch.from_numpy(rows).to(self.values.device))
 
 
-class Listed(Source[Sequence[I]]):
+class Listed[I: Input](Source[Sequence[I]]):
     """Inputs whose lengths differ, which ``read`` returns for one row at a time, with their ``summary``."""
 
     def __init__(self, read: Callable[[int], I], summary: Tensor | None) -> None:

@@ -114,7 +114,7 @@ def score(frame):
 
 def calibration_slope(frame):
     logits = logit(frame["probability"].clip(1e-9, 1 - 1e-9)).to_numpy()[:, None]
-    return LogisticRegression(C=1e9).fit(logits, frame["label"]).coef_[0, 0]
+    return LogisticRegression(alpha=0).fit(logits, frame["label"]).coef_[0, 0]
 
 
 def main():

@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from nas.oneshot.interchange import to_nni
+from nas.oneshot.nni_bridge import import_nni
 from search_spaces.darts.topology import Cells
 
 BERT, WAV2VEC = "google-bert/bert-base-uncased", "facebook/wav2vec2-base-960h"
@@ -89,6 +90,7 @@ def ours(clock, device, shape, strategy="darts", bert=False, extras=()):
 
 def nni_network(shape):
     """NNI's DARTS space in ImageNet form or, given cells, its fixed model."""
+    import_nni()
     from nni.nas.hub.pytorch import DARTS
     from nni.nas.space import model_context
 
@@ -103,6 +105,7 @@ def nni_network(shape):
 
 def nni_search(clock, device, shape, channels_last=False):
     warnings.simplefilter("ignore")
+    import_nni()
     import pytorch_lightning as pl
     from nni.nas.evaluator.pytorch import Classification, DataLoader
     from nni.nas.execution import SequentialExecutionEngine

@@ -63,7 +63,7 @@ def test_nine_controls_to_a_case_give_a_sound_ranking_and_calibrated_probabiliti
     found, (matrix, new) = ridge(*people(300, 20, share=0.1, shift=2)), people(5000, 20, 1, share=0.1, shift=2)
     odds = log_odds(matrix @ found.slopes + found.intercepts)
     assert roc_auc_score(new.targets, odds) > 0.89 and expit(odds).mean() == pytest.approx(0.1, abs=0.025)
-    assert 0.7 < LogisticRegression(C=1e9).fit(odds[:, None], new.targets).coef_[0, 0] < 1.4
+    assert 0.7 < LogisticRegression(alpha=0).fit(odds[:, None], new.targets).coef_[0, 0] < 1.4
 
 
 def test_features_that_tell_nothing_stay_near_the_base_rate():
@@ -89,7 +89,7 @@ def test_three_classes_and_a_score_are_learned():
 def test_calibration_is_logistic_regression_on_platts_targets():
     matrix, outcomes = people(80, 1, share=0.3, shift=1.5)
     slope, intercepts = outcomes.calibration(np.c_[np.zeros(80), matrix])
-    expected = LogisticRegression(C=1e12, tol=1e-10).fit(
+    expected = LogisticRegression(alpha=0, tol=1e-10).fit(
         np.r_[matrix, matrix], np.repeat([0, 1], 80), outcomes.smoothed.T.flatten()
     )
     assert (slope, np.diff(intercepts)[0]) == pytest.approx((expected.coef_[0, 0], expected.intercept_[0]), abs=1e-3)
