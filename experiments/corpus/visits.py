@@ -33,7 +33,7 @@ def with_visits(recordings: Sequence[Recording], setting: str | None, listing: L
     groups, dated = defaultdict(list), {one.speaker for one in recordings if _cell(one, column)}
     for one in recordings if setting != "recording" else ():
         groups[one.speaker, _cell(one, column)].append(one)
-    names, unclear, clashing = {}, [], []
+    names, unclear, clashing = dict[str, str](), list[str](), list[str]()
     for (speaker, visit), group in groups.items():
         if len(group) == 1:
             continue

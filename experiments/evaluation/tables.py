@@ -151,8 +151,13 @@ class Table:
         """Return a table of our own rows and one of any published ones, each with its main metric first."""
         if "Source" not in self.columns:
             return [self]
-        place, mains = self.columns.index("Source"), {HEADINGS[metric] for metric in MAIN.values()}
-        metrics = sorted(range(place + 1, len(self.columns)), key=lambda n: self.columns[n] not in mains)
+        place, first = (
+            self.columns.index("Source"),
+            [HEADINGS[one] for one in (*MAIN.values(), "recall", "specificity")],
+        )
+        metrics = sorted(
+            range(place + 1, len(self.columns)), key=lambda n: [*first, self.columns[n]].index(self.columns[n])
+        )
         theirs = [row for row in self.rows if row[place].startswith("published")]
         ours = [row for row in self.rows if row not in theirs]
 

@@ -86,8 +86,8 @@ def _store(recording: Recording, make: Callable[[np.ndarray], np.ndarray], entry
 def _delta(mel: np.ndarray, order: int) -> np.ndarray:
     from librosa.feature import delta
 
-    mode = "interp" if mel.shape[1] >= DELTA_FRAMES else "nearest"  # interpolation needs a whole window
-    return delta(mel, width=DELTA_FRAMES, order=order, mode=mode).astype(np.float32)
+    whole = mel.shape[1] >= DELTA_FRAMES  # interpolation needs a whole window
+    return delta(mel, width=DELTA_FRAMES, order=order, mode="interp" if whole else "nearest").astype(np.float32)
 
 
 @lru_cache

@@ -33,7 +33,8 @@ def read(person: str, table: str, tree: Tree, options: DataOptions, listing: Lis
     for name, file in sorted((texts | sounds).items()):
         spelt = file.stem[: len(name)]
         speaker, _, task = spelt.rpartition("__")
-        fields = facts.of(speaker, speaker=speaker) | {"columns": {"task": task.upper()}}
+        fields = facts.of(speaker, speaker=speaker)
+        fields["columns"] = {"task": task.upper()}
         listing.rows.append(Row(spelt, audio=sounds.get(name), transcript=texts.get(name), **fields))
     facts.finish()
 

@@ -98,9 +98,9 @@ def render_report(folder: Path, by: Sequence[str] = (), prevalence: float | None
     verdict, facts = run.results.verdict if run.final else content.search_verdict(search, ensemble), ""
     if run.scored:
         verdict, facts = content.scored_verdict(run), content.scored_facts(run)
-        own, *published = [part for table in run.comparison for part in table.by_source()] or [None]
-        tables["Results"] = [own, content.references_table(run), *content.clinical_tables(run, prevalence)]
-        tables["Results"] += [content.metrics_table(run), *published]
+        compared = [part for table in run.comparison for part in table.by_source()]
+        tables["Results"] = [*compared[:1], content.references_table(run), *content.clinical_tables(run, prevalence)]
+        tables["Results"] += [content.metrics_table(run), *compared[1:]]
         source = f"{subject(run.about.names)}, {run.source}"
         tables["Groups"] = [*content.group_tables(run, by), by_sex_and_age(run.predictions, run.about.task, source)]
     figures = run_figures(run)

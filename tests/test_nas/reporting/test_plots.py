@@ -113,11 +113,19 @@ def test_importance_finds_the_planted_choices():
     assert shares["training.weight_decay"] < 0.03 and shares["speech.model"] < 0.03
 
 
-def test_importance_is_the_adjusted_kruskal_wallis_effect():
+def test_importance_is_the_epsilon_squared_of_an_analysis_of_variance():
     trials = random_trials().query("state == 'COMPLETE'").dropna()
-    groups = [losses for _, losses in trials.groupby("fusion.operator")["valid_loss"]]
-    expected = (stats.kruskal(*groups).statistic - len(groups) + 1) / (len(trials) - len(groups))
+    groups = [np.log(losses) for _, losses in trials.groupby("fusion.operator")["valid_loss"]]
+    ratio = stats.f_oneway(*groups).statistic
+    expected = (ratio - 1) / (ratio + (len(trials) - len(groups)) / (len(groups) - 1))
     assert importances(trials)["fusion.operator"] == pytest.approx(expected)
+
+
+def test_a_choice_matters_though_the_sampler_favours_one_value_and_prunes_it_most():
+    kinds = ["speech"] * 44 + ["both", "text"] * 3
+    losses = np.array([{"speech": 0.25, "both": 0.51, "text": 0.71}[kind] for kind in kinds])
+    trials = pd.DataFrame({"number": range(50), "state": ["PRUNED"] * 22 + ["COMPLETE"] * 28, "modalities": kinds})
+    assert importances(trials.assign(valid_loss=losses * GENERATOR.uniform(0.9, 1.1, 50)))["modalities"] > 0.8
 
 
 @pytest.mark.filterwarnings("error")

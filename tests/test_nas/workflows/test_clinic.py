@@ -159,6 +159,18 @@ def test_predict_takes_samples_and_corpora_and_needs_no_labels(trained, sheet, m
             model.predict(wrong)
 
 
+def test_imbalanced_classes_are_named_in_the_verdict(sheet, trained, tmp_path, no_plots, monkeypatch):
+    monkeypatch.chdir(sheet.parent)
+    frame = pd.read_excel(sheet, header=1)
+    frame = frame[(frame["Group"] == "SCD") | (frame["Patient"] > "P034")]
+    settings = tiny.CLINIC | {"modalities": "columns", "training.protocol": "holdout"}
+    found = api.evaluate(
+        frame, columns="education", settings=settings, folds=3, repeats=1, all_speakers=True, out=tmp_path / "e"
+    )
+    assert "imbalanced (24 SCD, 7 aMCI)" in " ".join(found.verdict) and "--sensitivity" in " ".join(found.verdict)
+    assert "duration" in api.controls(frame, settings=tiny.CLINIC)
+
+
 def test_a_final_network_is_trained_on_everyone_and_reads_text(command, tiny_manifest, tiny_text, no_plots):
     words = "--space", "fusion", "--data", tiny_manifest, "--modalities", "text", "--text-model", tiny_text
     command("search", *words, "--trials", 1, "--epochs", 1, "--set", "training.protocol=holdout")
