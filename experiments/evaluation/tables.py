@@ -151,13 +151,9 @@ class Table:
         """Return a table of our own rows and one of any published ones, each with its main metric first."""
         if "Source" not in self.columns:
             return [self]
-        place, first = (
-            self.columns.index("Source"),
-            [HEADINGS[one] for one in (*MAIN.values(), "recall", "specificity")],
-        )
-        metrics = sorted(
-            range(place + 1, len(self.columns)), key=lambda n: [*first, self.columns[n]].index(self.columns[n])
-        )
+        first = {HEADINGS[one]: rank for rank, one in enumerate((*MAIN.values(), "recall", "specificity"))}
+        place = self.columns.index("Source")
+        metrics = sorted(range(place + 1, len(self.columns)), key=lambda n: first.get(self.columns[n], len(first)))
         theirs = [row for row in self.rows if row[place].startswith("published")]
         ours = [row for row in self.rows if row not in theirs]
 

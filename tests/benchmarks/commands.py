@@ -18,7 +18,7 @@ SECONDS = 8
 COMMANDS = {
     "check": "check {data}",
     "controls": "controls --data {data}",
-    "search, cells": "search --data {data} --text-model {text} --trials 1 --epochs 1 --out cells",
+    "search, cells": "search --data {data} --text-model {text} --teacher none --trials 1 --epochs 1 --out cells",
     "retrain, cells": "retrain cells/genotype.json --seeds 1 --epochs 1 --out a",
     "search, fusion": "search --space fusion {models} --trials 3 --epochs 2 --out fusion",
     "retrain, fusion": "retrain fusion/genotype.json --seeds 2 --epochs 2 --out b",
@@ -31,6 +31,12 @@ COMMANDS = {
     "compare": "compare a b",
     "report": "report a",
     "plot": "plot a",
+    "search, one site": "search {models} --set data.only=site=a --out site",
+    "retrain, a threshold": "retrain site/genotype.json --specificity 0.8 --out c",
+    "retrain, a learning curve": "retrain site/genotype.json --learning-curve --out d",
+    "retrain, final": "retrain site/genotype.json --final --specificity 0.8 --out final",
+    "score the other site": "score final --data {data} --set data.only=site=b --by age --out other",
+    "evaluate, each site left out": "evaluate {models} --leave-out site --all-speakers",
 }
 
 
@@ -42,6 +48,7 @@ def corpus(folder, size):
         )
         (folder / f"{n}.txt").write_text(" ".join(generator.choice(tiny.WORDS, 100)))
         rows.append({"id": n, "audio": f"{n}.flac", "transcript": f"{n}.txt", "label": n % 2, "age": 60 + n % 19})
+        rows[-1]["site"] = "ab"[2 * n // size]
     return tiny.write_rows(folder / "manifest.csv", rows)
 
 

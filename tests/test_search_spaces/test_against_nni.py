@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import pytest
 import torch
 
@@ -6,7 +8,7 @@ from search_spaces.darts.network import Network
 from tests.benchmarks.steps import Shape, nni_network
 from tests.plain_darts import plain_copy
 
-pytest.importorskip("nni")
+pytestmark = pytest.mark.skipif(not find_spec("nni"), reason="needs the nni extra")
 
 
 @pytest.mark.parametrize("cells", [DARTS_V2, random_cells(4)])
