@@ -166,7 +166,7 @@ class SearchSettings(Spec):
     clear_lead: float = setting(
         1.1,
         "How many times the next weight a fusion operator, pooling or layer must have for the supernet to choose it.",
-        one_of(".one_shot", True), *_ALPHAS, one_of(".selection", "magnitude"), search="never", ge=1,
+        one_of(".one_shot", True), *_ALPHAS, search="never", ge=1,
     )  # fmt: skip
     redraw: bool = setting(
         False, "Whether each epoch divides the speakers between the weights and the alphas anew.", _UNTAUGHT, *_OURS

@@ -11,6 +11,7 @@ from experiments.corpus.splits import check_learnable, folds, hold_out
 from experiments.evaluation.intervals import score
 from experiments.evaluation.paired import paired
 from experiments.evaluation.tables import HEADINGS, MAIN, difference_cell
+from experiments.evaluation.thresholds import FOLDS
 from experiments.evaluation.verdicts import ERRORS
 from experiments.features.store import Features
 from experiments.runs import paths
@@ -19,7 +20,6 @@ from experiments.training.retraining import Refit
 from experiments.training.runtime import Runtime
 from search_spaces.errors import InputError
 
-FOLDS = 5
 SHARES = 0.25, 0.5, 0.75, 1  # of each fold's training speakers, in a learning curve
 CLOSED_FORM_REPEATS = 3  # of a learning curve, where no network is trained
 

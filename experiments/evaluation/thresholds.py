@@ -7,6 +7,7 @@ from search_spaces.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+FOLDS = 5  # of the cross-validation inside the training speakers
 USUAL = 0.5  # the threshold of a model that was given no aim
 
 

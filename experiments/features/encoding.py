@@ -4,6 +4,7 @@ Processes that share a cache claim the recordings one by one, so each is encoded
 """
 
 import shutil
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -85,6 +86,7 @@ class Encoding:
     def __init__(self, family: SpeechFamily, device: torch.device, precision: Precision, chunk_seconds: float) -> None:
         self.family, self.device, self.precision, self.chunk_seconds = family, device, precision, chunk_seconds
         self.batch_samples = round(BATCH_SECONDS.get(device.type, 0) * SAMPLE_RATE)
+        self._loading = threading.Lock()
 
     @cached_property
     def _exact(self) -> Stack:
@@ -99,7 +101,9 @@ class Encoding:
         return stack
 
     def _stack_for(self, chunk: Tensor) -> Stack:
-        return self._exact if self.precision == "float32" or is_steady(chunk) else self._lowered
+        exact = self.precision == "float32" or is_steady(chunk)
+        with self._loading:  # or each thread would load a copy
+            return self._exact if exact else self._lowered
 
     def complete(self, missing: Sequence[Work]) -> None:
         """Return when all the ``missing`` recordings have been encoded, by this process or by another."""

@@ -308,7 +308,7 @@ def report(
     by: By = None,
     prevalence: Prevalence = None,
 ) -> None:
-    """Write a run's results as one HTML page, which holds aggregates only."""
+    """Write a run's results as one HTML page, which names nobody."""
     from nas.workflows.report import run
 
     print(run(folder, out, by or (), prevalence))

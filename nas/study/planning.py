@@ -82,9 +82,10 @@ def _taught_if_possible(planned: Callable[[str | None], Plan], preset: str, keys
         try:
             return planned(None)
         except InputError:
-            if any(key not in catalogue("taught") and key.startswith(("speech.", "cells.")) for key in keys):
-                raise
-            raise error from None
+            own = catalogue("taught").keys() - catalogue("cells").keys()
+            if any(key in own or key.startswith("taught.") for key in keys):
+                raise error from None
+            raise
     if not taught.teaching:
         return planned(None)
     with suppress(InputError):

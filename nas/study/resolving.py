@@ -129,6 +129,8 @@ def check(plan: Plan, request: Request) -> None:
         if nni:
             raise InputError(f"{nni} searches only cells, and cannot be combined with --one-shot")
         raise InputError("--one-shot has no effect: no fusion operator, pooling or layer is left for it to choose")
+    if "search.clear_lead" in request.fixed and plan.values("search.selection") == ("perturbation",):
+        raise InputError("search.clear_lead has no effect, because search.selection is perturbation")
     for name in plan.values("search.strategy"):
         if STRATEGIES[name].partial and plan.relaxed and not plan.searches_cells:
             raise InputError(f"{name} divides the channels of cells, and no cells are searched")

@@ -142,7 +142,7 @@ def run(
             count_scoring(sample.test, folder)
         summarize(
             folder,
-            sample,
+            whole,
             task,
             predictions,
             cautions=cautions,

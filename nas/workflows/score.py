@@ -22,11 +22,10 @@ from experiments.corpus.sample import Sample, fingerprint
 from experiments.corpus.splits import check_learnable, folds, target
 from experiments.evaluation.baselines import Baselines
 from experiments.evaluation.groups import by_column
-from experiments.evaluation.out_of_fold import FOLDS
 from experiments.evaluation.people import with_own_columns
 from experiments.evaluation.references import references
 from experiments.evaluation.summary import summarize
-from experiments.evaluation.thresholds import Aim
+from experiments.evaluation.thresholds import FOLDS, Aim
 from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.inference.columns import column_values

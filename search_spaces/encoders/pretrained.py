@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _TOKENIZER = ("tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "dict.txt", "*.model", "*.spm", "*.codes")
 _ENCODING = ("AutoConfig", "AutoModel", "Wav2Vec2FeatureExtractor")  # the loaders that need no tokenizer
 _UNUSED = ("pooler", "masked_spec_embed")  # checkpoints may lack these
+# Loading switches off Transformers' tying of weights for a while. Two threads at once would leave it off for good.
+_LOADING = threading.Lock()
 
 
 def _weights(folder: Path) -> list[Path]:
@@ -134,7 +137,8 @@ def load(loader: str, name: str, option: str, **settings: Any) -> Any:
     if loader not in _ENCODING and any(folder.glob("*.model")):
         _allow_old_protobuf()
     try:
-        return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **settings)
+        with _LOADING:
+            return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **settings)
     except Exception as error:  # as does Transformers
         raise failure(name, option, error) from None
 

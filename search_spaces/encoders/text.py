@@ -132,7 +132,7 @@ class PaddedEncoder(nn.Module):
             model.requires_grad_(False)
             stack[depth - branch.tuned_layers :].requires_grad_(True)
         if branch.tuned_layers and model.supports_gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, x: Tensor, lengths: list[int], only_cls: bool) -> Sequence[Tensor]:
         """Return the states [tokens, width] of each window.

@@ -58,6 +58,7 @@ def _history(folder, seeds):
 def _about(folder, kind, task, synthetic):
     about = {"format": 1, "kind": kind, "corpus": "demo" if synthetic else "<i>clinic</i> $1$", "task": task}
     settings = {"data": "/home/SECRET", "training.seeds": 3, "repeats": 3, "storage": "SECRET"}
+    settings |= {"folds": 5, "preset": "joint-practical"}
     extras = {"synthetic": synthetic, "settings": settings, "versions": {"torch": "2.14.1"}}
     write_json(folder / "run.json", about | extras)
 

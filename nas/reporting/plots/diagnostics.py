@@ -13,7 +13,7 @@ from experiments.evaluation.clinical import net_benefit
 from experiments.evaluation.groups import SMALLEST_GROUP, calibration, large_enough
 from experiments.evaluation.outcomes import by_visit, outcomes_of
 from experiments.evaluation.people import answers
-from experiments.evaluation.predictions import OUTPUT_COLUMNS
+from experiments.evaluation.predictions import OUTPUT_COLUMNS, VISIT
 from experiments.evaluation.thresholds import USUAL
 from nas.reporting.plots.roc import roc_figure
 from nas.reporting.plots.style import BLACK, BLUE, COLOURS, GREY, MARKERS, RED, chart, styled, whole_ticks
@@ -51,7 +51,7 @@ def _around(points: np.ndarray) -> tuple[float, float]:
 
 def _counted(found: pd.DataFrame) -> str:
     """Return what a row of the ``answers`` that were ``found`` stands for."""
-    return "People" if found["speaker"].is_unique else "Visits"
+    return "People" if found["speaker"].is_unique else "Visits" if VISIT in found else "Recordings"
 
 
 def _calibration(rows: pd.DataFrame, task: str, names: Names, note: str) -> Figure | None:

@@ -1,4 +1,4 @@
-"""A run as one self-contained page that holds aggregates only, so that it can be shared."""
+"""A run as one self-contained page that names nobody, so that it can be shared."""
 
 from nas.reporting.report.page import render_report
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from experiments.corpus.naming import subject
 from experiments.evaluation import verdicts
 from experiments.evaluation.intervals import DRAWS
-from experiments.evaluation.out_of_fold import FOLDS
 from experiments.evaluation.tables import HEADINGS, MAIN
+from experiments.evaluation.thresholds import FOLDS
 from experiments.runs.saved import SavedRun
 from search_spaces.families import families_of, reads_by_family
 from search_spaces.genotype import Genotype

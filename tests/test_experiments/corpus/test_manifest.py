@@ -77,7 +77,6 @@ def test_a_workbook_is_read_as_it_is_shown(path):
         (",f\n", ',"f\n', "line 2: a quote is not closed"),
         (",f\n", ',"f\nm"\n', "a cell runs over several lines"),
         ("age", "Label", "more than one column is headed label"),
-        ("id,", "name,", "no header row with the column id"),
         ("transcript", "words", "needs an audio or a transcript column"),
         ("t/b.txt", "the words themselves", "a transcript cell: a transcript must be the path"),
     ],

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from experiments.features import encoding, speech_features
 from experiments.features.speech_features import SpeechCache
 from experiments.files import claim
 from search_spaces.branches.ssl import SslBranch
+from search_spaces.encoders.families import family_of
 
 CPU = torch.device("cpu")
 
@@ -44,10 +46,19 @@ def test_two_workers_encode_each_recording_once(recordings, tiny_speech, monkeyp
         return real(recording, branch)
 
     monkeypatch.setattr(speech_features, "chunks_of", chunks_of)
-    speech_features.family_of(tiny_speech).stack()  # Transformers' imports are not safe in two threads at once
     arguments = recordings, SslBranch(model=tiny_speech), CPU
     workers = [threading.Thread(target=SpeechCache(*arguments).fill) for _ in range(2)]
     for step in ("start", "join"):
         for worker in workers:
             getattr(worker, step)()
     assert sorted(id for id, _ in decoded) == [one.id for one in recordings] and len({who for _, who in decoded}) == 2
+
+
+def test_threads_load_the_encoder_once(recordings, tiny_speech, monkeypatch):
+    family, loads = type(family_of(tiny_speech)), []
+    stack = family.stack
+    monkeypatch.setattr(family, "stack", lambda self: (loads.append(1), time.sleep(0.2), stack(self))[-1])
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    SpeechCache(recordings, SslBranch(model=tiny_speech, precision="float32"), CPU).fill()
+    assert len(loads) == 1

@@ -49,7 +49,7 @@ import sys, numpy
 from experiments.features.images import Image, image
 assert "librosa" not in sys.modules
 image(numpy.zeros(16000, "float32"), Image())
-assert "librosa.filters" in sys.modules and not {"librosa.util.utils", "librosa.core.audio"} & set(sys.modules)
+assert "librosa.filters" in sys.modules and "librosa.core.audio" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -44,9 +44,9 @@ def test_the_detector_leaves_torch_its_threads(monkeypatch):
     assert kept == 3
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.load")
 def test_the_probabilities_are_those_of_sileros_own_model(monkeypatch):
+    pytest.importorskip("onnxruntime")
     monkeypatch.setattr("experiments.transcription.voice.BATCH", 50)
     samples = np.concatenate([speech(1), 0.05 * NOISES["hiss"][:9000], speech(2)]).astype(np.float32)
-    expected = _detector()[0].load_silero_vad().audio_forward(torch.tensor(samples)[None], RATE)[0]
+    expected = _detector()[0].load_silero_vad(onnx=True).audio_forward(torch.tensor(samples)[None], RATE)[0]
     assert voice_probabilities(samples) == pytest.approx(expected.numpy(), abs=1e-4)

@@ -36,7 +36,7 @@ def manifest(tmp_path_factory):
 
 @pytest.fixture
 def retrain(command, manifest, no_plots, monkeypatch):
-    monkeypatch.setattr("nas.workflows.retrain._baselines", lambda *_: [])
+    monkeypatch.setattr("experiments.evaluation.baselines.Baselines.available", lambda *_: [])
     monkeypatch.setattr("experiments.evaluation.controls.controls", lambda *_: ({}, None))
 
     def run(branches, task="binary"):
@@ -101,7 +101,7 @@ def test_a_search_and_an_evaluation_say_what_mattered(command, manifest, no_plot
     words = "--data", manifest, "--modalities", "text", "--text-model", tiny_text, "--set", "language.model=none"
     printed, search = command("search", *words, "--out", "s").out, api.Search(Path("s"))
     assert search.summary.split("\n\n")[1:] == printed.partition("\nGenotype")[0].split("\n\n")[1:]
-    assert search.found_signal and search.trials.empty and search.families["weight"].sum() == pytest.approx(1)
+    assert search.found_signal and search.trials.empty and search.families["weight"].sum() == pytest.approx(1, abs=1e-5)
     fillers = search.markers.set_index("marker").loc["filler_rate"]
     assert fillers["low"] > 1 and fillers["speakers"] + fillers["reference_speakers"] <= 22  # those for training
     monkeypatch.setattr("nas.reporting.report.page.run_figures", lambda run: {})

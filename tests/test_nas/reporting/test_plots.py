@@ -86,9 +86,10 @@ def test_the_roc_and_the_confusion_matrix_agree_with_the_metrics(tmp_path):
     figures = run_figures(run)
     x, y = figures["roc"].axes[0].lines[1].get_data()
     assert np.trapezoid(y, x) == pytest.approx(run.results.test["auc"].mean, abs=0.005)
-    counts = [float(text.get_text().split()[0]) for text in figures["confusion"].axes[0].texts]
-    assert sum(counts) == pytest.approx(48, abs=0.2)
-    assert counts[3] / sum(counts[2:]) == pytest.approx(run.results.test["recall"].mean, abs=0.005)
+    counts = [int(text.get_text().split()[0]) for text in figures["confusion"].axes[0].texts]
+    means = run.predictions.groupby("id")[["label", "probability"]].mean()
+    assert counts == pd.crosstab(means["label"], means["probability"] > 0.5).to_numpy().ravel().tolist()
+    assert f"AUC {run.results.test['auc'].mean:.3f}" in figures["roc"].axes[0].get_legend().get_texts()[0].get_text()
 
 
 def test_calibration_groups_are_never_small_and_keep_ties_together():

@@ -46,7 +46,7 @@ def shareable(html):
     [
         ("binary", "retrain", {"ROC curve", "Calibration", "Confusion matrix", "The model's blocks"}),
         ("three-class", "evaluate", {"ROC curve", "Calibration", "Confusion matrix"}),
-        ("mmse", "evaluate", {"Calibration"}),
+        ("mmse", "evaluate", {"Calibration", "Predicted against true scores"}),
     ],
 )
 def test_a_scored_run(tmp_path, task, kind, figures):
@@ -56,9 +56,10 @@ def test_a_scored_run(tmp_path, task, kind, figures):
     references = metrics["baselines"] | metrics["controls"]
     worded = [sentence(name, task, main, metrics["test"][main]["mean"], one) for name, one in references.items()]
     assert stored not in page.texts  # comparisons are worded afresh from the figures
-    order = [other, *worded, cell(MAIN[task], metrics["test"][MAIN[task]]), "duration", "<b>BERT</b>", "Female"]
+    order = [other, *worded, "<b>BERT</b>", "Control: recording length", "Female"]
     places = [page.texts.index(text) for text in order]
-    assert places == sorted(places)
+    assert places[:-3] == sorted(places[:-3]) and max(places[:-3]) < min(places[-3:])
+    assert cell(main, metrics["test"][main]) in " ".join(page.texts) and "We used dementia-nas" in " ".join(page.texts)
     assert figures <= set(page.images)
     assert "scored 2 times" in " ".join(page.texts) and "synthetic demo" not in " ".join(page.texts)
 
@@ -76,8 +77,8 @@ def test_small_groups_are_left_out(tmp_path):
     rows = read_predictions(scored_run(tmp_path) / "predictions.csv")
     table = {row[0]: row[1:] for row in by_sex_and_age(rows, "binary", "").rows}
     assert table["80 and over"] == ["under 5", "-", "-", "-", "-"]
-    assert table["Female"][:2] == ["24", cell("accuracy", score(rows[rows.sex == "f"], "binary")["accuracy"])]
-    assert table["Under 60"][0] == "8" and table["Under 60"][-1] == "-"  # 8 cannot hold 5 of each class
+    assert table["Female"][:2] == ["24", cell("auc", score(rows[rows.sex == "f"], "binary")["auc"])]
+    assert table["Under 60"][0] == "8" and table["Under 60"][1] == "-"  # 8 cannot hold 5 of each class
     assert by_sex_and_age(rows.assign(sex=None, age=float("nan")), "binary", "") is None
 
 

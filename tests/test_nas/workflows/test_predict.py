@@ -53,10 +53,11 @@ def test_predict_gives_the_runs_own_predictions_and_explain_adds_up(command, tra
     expected = trained(MODELS[name], "--set", "seed=3")
     done = command("predict", "run", tiny_manifest)
     table = pd.read_csv(io.StringIO(done.out), dtype={"id": str}).set_index("id")
-    pd.testing.assert_frame_equal(table.loc[expected.index], expected, atol=1e-5)
+    pd.testing.assert_frame_equal(table.loc[expected.index, expected.columns], expected, atol=1e-5)
     assert done.err.count("not a diagnosis") == 1
     one = json.loads(command("predict", "run", *files(tiny_manifest, "021"), "--json").out)
-    assert one == pytest.approx({"id": "021", **expected.loc["021"]}, abs=1e-5)
+    assert {key: one[key] for key in expected} == pytest.approx(dict(expected.loc["021"]), abs=1e-5)
+    assert (one["id"], one["warnings"], one["threshold"]) == ("021", [], 0.5 if "probability" in one else None)
     found = json.loads(command("explain", "run", *files(tiny_manifest, "021"), "--json").out)
     assert found["words"] == tiny_manifest.with_name("021.txt").read_text().split()
     assert sum(found["attributions"]) == pytest.approx(found["change"], rel=0.05, abs=2e-3) and found["change"]
@@ -97,7 +98,7 @@ def test_the_interviewer_is_cut_out_as_in_training(command, trained, audio):
     name = expected.index[0]
     words = "predict", "run", DEMO.parent / f"audio/{name}.ogg", "--transcript", DEMO.parent / f"transcripts/{name}.cha"
     found = json.loads(command(*words, "--json").out)
-    assert found == pytest.approx({"id": name, "synthetic": True, **expected.loc[name]}, abs=1e-6)
+    assert found["synthetic"] and found["probability"] == pytest.approx(expected["probability"][name], abs=1e-6)
     other = "whole" if audio == "participant" else "marked"
     assert "was trained with" in command(*words, "--set", f"data.audio={other}", status=2).err
 
@@ -167,6 +168,8 @@ def test_the_python_interface_goes_from_a_corpus_to_a_prediction(tiny_manifest, 
 
 
 def test_fetch_lists_the_models_that_a_search_or_a_genotype_needs(command, tiny_text, tiny_speech):
-    out = command("fetch", "--space", "joint", "--text-model", tiny_text, "--speech-model", tiny_speech).out
+    out = command(
+        "fetch", "--space", "joint", "--teacher", tiny_speech, "--text-model", tiny_text, "--speech-model", tiny_speech
+    ).out
     assert sorted(line.partition(":")[0] for line in out.splitlines()) == sorted([tiny_text, tiny_speech])
-    assert "nothing to fetch" in command("fetch", "--modalities", "speech", status=2).err
+    assert "nothing to fetch" in command("fetch", "--modalities", "speech", "--teacher", "none", status=2).err

@@ -14,7 +14,7 @@ from search_spaces.genotype import read_genotype
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("no_plots")
-SHAPE = {"speech.depth": 2, "speech.channels": 8, "speech.stride": 4, "speech.window": 64}
+SHAPE = {"speech.depth": 2, "speech.channels": 8, "speech.stride": 4}
 SMALL = SHAPE | {"search.reruns": 0}
 
 
