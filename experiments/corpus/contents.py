@@ -10,7 +10,7 @@ import numpy as np
 
 from experiments.config.data import DataOptions
 from experiments.corpus.formats.marks import Turn, complement, interviewer_spans, length, read_segmentation
-from experiments.corpus.formats.transcripts import joined, read_transcript
+from experiments.corpus.formats.transcripts import TIMED, joined, read_transcript
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.recording import Recording, Row
 from experiments.corpus.survey import Sound, survey
@@ -62,7 +62,9 @@ def read_contents(
         elif sound:
             found |= {"digest": sound.digest, "seconds": sound.seconds, "encoding": sound.encoding}
             try:
-                turns = read_segmentation(row.segmentation, options.participant) if row.segmentation else turns
+                if row.segmentation:
+                    read = read_transcript if row.segmentation.suffix.lower() in TIMED else read_segmentation
+                    turns = read(row.segmentation, options.participant)
                 found["interviewer"] = _marks(row, turns, sound.seconds, listing)
             except InputError as error:
                 report(error, cutting)

@@ -70,7 +70,7 @@ def list_corpus(path: Path | None, options: DataOptions, *, people: bool = True,
 def _is_transcript(path: Path) -> bool:
     """Say whether ``path`` is one transcript. A .txt file is a manifest if a row of its cells names a file."""
     if path.suffix.lower() != ".txt":
-        return path.suffix.lower() == ".cha"
+        return path.suffix.lower() in transcripts.SUFFIXES
     named = re.compile(rf"\w(?:{'|'.join(map(re.escape, (*audio.SUFFIXES, *transcripts.SUFFIXES)))})\b", re.IGNORECASE)
     lines = read_text(path, tables.MOST_BYTES).split("\n")
     rows = [line for line in lines if re.search(r"[,;\t|]", line)]

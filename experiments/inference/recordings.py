@@ -21,6 +21,7 @@ from experiments.corpus.recording import Recording, Row
 from experiments.corpus.sources import LAYOUT_OPTIONS, list_corpus
 from experiments.corpus.visits import with_visits
 from experiments.inference.columns import Given, column_values
+from experiments.limits.aggregates import read_limits
 from experiments.runs.model_folder import ModelFolder
 from search_spaces.errors import InputError
 
@@ -62,7 +63,13 @@ def read_for(
     """
     inputs, modalities = model.card.inputs, model.recipe.modalities
     options = Settings().changed(data_changes(changes or {}), "options").data
-    if inputs.audio and "data.audio" in (changes or {}) and options.audio != inputs.audio:
+    limits, asked = read_limits(model.path), "data.audio" in (changes or {})
+    # A model that heard one voice throughout had no interviewer to cut out, and must not hear one now.
+    unknown = bool(limits.speech) and limits.one_voice is None
+    alone = limits.one_voice or (unknown and asked)
+    if inputs.audio == "whole" and alone and not (asked and options.audio == "whole"):
+        inputs = inputs.model_copy(update={"audio": "marked"})
+    if inputs.audio and asked and options.audio != inputs.audio:
         raise InputError(f"the model was trained with data.audio={inputs.audio}, and must be used with it")
     if idle := options.changed("test_fraction", "split_seed"):
         raise InputError(f"data.{idle[0]} does not apply to predicting, which makes no split")
@@ -95,9 +102,10 @@ def read_for(
     if segmentation and not hears:
         raise InputError("--segmentation has no effect, because this model reads the transcript and hears no audio")
     if segmentation and options.audio == "whole":
+        advice = " If they held one voice alone, add --set data.audio=marked." * unknown
         raise InputError(
             "--segmentation cannot be used: the model was trained on whole recordings, with any interviewer in them, "
-            "and must hear new ones whole. Leave it out, or train on a corpus with time marks."
+            f"and must hear new ones whole. Leave it out, or train on a corpus with time marks.{advice}"
         )
     corpus = examine(listing, options, audio=hears, text=reads, labels=False, every=False)
     listing.refuse()
@@ -152,7 +160,7 @@ def _names_speakers(transcript: Path | None, participant: str | None) -> bool:
 
 def transcribed(
     recordings: Sequence[Recording], model: ModelFolder, name: str | None, device: torch.device
-) -> list[Recording]:
+) -> tuple[list[Recording], dict[str, str]]:
     """Give each recording that lacks a transcript which a model needs the text that ``transcribe`` would write.
 
     Args:
@@ -160,9 +168,12 @@ def transcribed(
         model: The trained model.
         name: The speech recogniser, in place of the one that transcribed the training corpus.
         device: Where it runs.
+
+    Returns:
+        The recordings, and the language of each that was clearly spoken in another than it was written in.
     """
     if not (unwritten := {one.id for one in recordings if "text" in model.recipe.modalities and not one.transcript}):
-        return list(recordings)
+        return list(recordings), {}
     from experiments.transcription.languages import spelt
     from experiments.transcription.recognisers import Whisper, recogniser
     from experiments.transcription.transcriber import Transcriber
@@ -171,13 +182,14 @@ def transcribed(
     name = name or inputs.recogniser or RECOGNISER
     say(f"Transcribing {len(unwritten)} without a transcript ({some(sorted(unwritten), 3)}) with {name}.")
     if inputs.transcripts == "manual":
-        say("The model was trained on manual transcripts. A recogniser drops fillers and errs, so expect less of it.")
+        say("The model was trained on manual transcripts. A recogniser drops some fillers and errs, so expect less.")
     elif name != inputs.recogniser:
         say(f"The model was trained on the transcripts of {inputs.recogniser or 'another recogniser'}.")
     recognise, languages = recogniser(name, None, device, "--recogniser"), []
     if isinstance(recognise, Whisper):
         languages = recognise.codes(inputs.language, "--recogniser") or recognise.languages
-    transcriber, texts = Transcriber(recognise, languages), {}
+        recognise.verbatim = inputs.verbatim or inputs.transcripts == "manual"
+    transcriber, texts = Transcriber(recognise, languages, translates=bool(languages)), {}
     transcriber.detect(waiting := [one for one in recordings if one.id in unwritten])
     if transcriber.languages:
         source = "as detected" if transcriber.detected else "as in training" if inputs.language else "its only language"
@@ -185,9 +197,9 @@ def transcribed(
     with progress("Transcribing", len(waiting)) as advance:
         for one in waiting:
             texts[one.id] = transcriber(one)
-            if transcriber.foreign:
+            if transcriber.foreign and not transcriber.translates:
                 raise InputError(transcriber.mixture())
             if not texts[one.id]:
                 raise InputError(f"{one.audio}: {name} heard no words. Give a transcript.")
             advance(1)
-    return [replace(one, text=texts.get(one.id, one.text)) for one in recordings]
+    return [replace(one, text=texts.get(one.id, one.text)) for one in recordings], transcriber.foreign

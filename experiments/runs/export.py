@@ -13,6 +13,7 @@ from experiments.checksums import FILE, LOCK, Checksums
 from experiments.config.recipe import recipe_of
 from experiments.corpus.layouts import LAYOUTS
 from experiments.files import write_json, write_text
+from experiments.limits.aggregates import read_limits
 from experiments.runs import paths
 from experiments.runs.model_card import model_card
 from experiments.runs.model_folder import ModelFolder
@@ -56,7 +57,7 @@ def _seal(folder: Path) -> None:
     """Add checksums, by which ``predict`` can tell on another machine that the model has arrived whole."""
     (folder / FILE).touch()  # which gives it the usual permissions
     files = [
-        *(folder / name for name in (CARD, paths.GENOTYPE, paths.REFERENCE)),
+        *(folder / name for name in (CARD, paths.GENOTYPE, paths.REFERENCE, paths.LIMITS)),
         *folder.glob(f"**/{paths.WEIGHTS}/*"),
     ]
     Checksums.read(folder).track([paths.WEIGHTS, paths.MEMBERS], files)
@@ -83,6 +84,8 @@ def _write(model: ModelFolder, folder: Path) -> None:
         shutil.copyfile(path, target)
     if reference := read_reference(model.path):
         write_json(folder / paths.REFERENCE, reference.model_dump(), public=True)
+    if (model.path / paths.LIMITS).exists():
+        write_json(folder / paths.LIMITS, read_limits(model.path).model_dump(), public=True)
     inputs, run = model.card.inputs, open_run(model.path)
     # A participant's code may be a name, and a manifest's corpus is named after a local folder.
     local = inputs.recogniser and Path(inputs.recogniser).expanduser().is_dir()

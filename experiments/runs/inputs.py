@@ -18,6 +18,13 @@ class Inputs(Spec):
     transcripts: Literal["manual", "asr"] = "manual"
     recogniser: str | None = None  # where the transcripts are transcribe's
     language: str | None = None
+    verbatim: bool = False  # whether that recogniser was prompted to keep fillers
+
+
+def is_automatic(recording: Recording) -> bool:
+    """Tell whether a speech recogniser wrote the text of ``recording``: just now, in ``transcribe``, or as its JSON."""
+    file = recording.transcript
+    return not file or file.suffix.lower() == ".json" or (file.parent.parent / "transcription.json").exists()
 
 
 def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOptions) -> Inputs:
@@ -30,4 +37,5 @@ def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOption
         transcripts="asr" if made else options.transcripts,
         recogniser=made.get("model"),
         language=made.get("language"),
+        verbatim=made.get("verbatim", False),
     )

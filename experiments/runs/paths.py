@@ -34,6 +34,7 @@ INPUTS = "inputs.json"
 FACTS = "facts.json"  # what a model card says of the training
 TRAINED = "trained.json"  # who was trained on
 REFERENCE = "reference.json"  # in a retraining's folder, and in an exported model
+LIMITS = "limits.json"  # what new recordings are held to, in the same two places
 WINNERS = "winners.csv"
 WINNER = "winner.json"  # in an outer fold's folder
 LAYERS = "layers.json"  # in the folder of a system whose folds each chose a layer
@@ -85,7 +86,7 @@ _FILES = {  # for each kind of run, the names of its files and a pattern for its
         f"({_SEARCH_FIGURES}|derived){_FIGURE}",
     ),
     "retrain": (
-        (GENOTYPE, *_SCORES, HISTORY, INPUTS, REFERENCE, FACTS, TRAINED, CURVE),
+        (GENOTYPE, *_SCORES, HISTORY, INPUTS, REFERENCE, LIMITS, FACTS, TRAINED, CURVE),
         f"(comparison|{CLINICAL}){_TABLE}|({_SEARCH_FIGURES}|{_TEST_FIGURES}|learning_curve){_FIGURE}",
     ),
     "evaluate": ((*_SCORES, WINNERS), f"(comparison|{CLINICAL}){_TABLE}|(winners|{_TEST_FIGURES}){_FIGURE}"),

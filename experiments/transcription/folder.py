@@ -1,7 +1,6 @@
 """The folder that transcription fills. No transcript in it is overwritten, so it resumes and keeps corrections."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from experiments.config.data import names
 from experiments.console import say
+from experiments.corpus.derived import file_name, replace_manifest
 from experiments.corpus.formats.marks import write_segmentation
 from experiments.corpus.formats.reading import read_text
 from experiments.corpus.listing import some
 from experiments.corpus.loading import LoadedCorpus
-from experiments.corpus.manifest import write_manifest
 from experiments.corpus.recording import Recording
-from experiments.corpus.survey import file_digest
-from experiments.features import cache
 from experiments.files import make_private, write_json
 from search_spaces.errors import InputError
 
@@ -69,6 +66,10 @@ class Folder:
             raise InputError(
                 f"{self.path} was begun with other settings: {'; '.join(changed)}. Name another folder with --out."
             )
+        # One corpus is written in one style, so a folder that was begun without the prompt goes on without it.
+        verbatim = bool(before.get("verbatim", not done))
+        if isinstance(recognise, Whisper):
+            recognise.verbatim = verbatim
         transcriber = Transcriber(recognise, named or stored, detected and not named)
         if len(done) < len(recordings):
             transcriber.detect(recordings)
@@ -81,7 +82,7 @@ class Folder:
             )
         language = {"language": ",".join(transcriber.languages) or None, "language_detected": transcriber.detected}
         try:
-            write_json(self.settings, now | language | {"older_transcripts": older})
+            write_json(self.settings, now | language | {"verbatim": verbatim, "older_transcripts": older})
         except OSError as error:
             raise InputError(f"--out {self.path}: cannot write there: {error.strerror}") from None
         self._make_private()
@@ -103,7 +104,7 @@ class Folder:
 
     def transcript(self, recording: Recording) -> Path:
         """Return the transcript's path for ``recording``. Replaced audio gets a new path, and is transcribed again."""
-        return self.path / "transcripts" / f"{_name(recording, recording.keep)}.txt"
+        return self.path / "transcripts" / f"{file_name(recording, recording.keep)}.txt"
 
     def finish(self, corpus: LoadedCorpus) -> None:
         """Write the manifest of ``corpus``. Time marks move into segmentations, since the new transcripts have none."""
@@ -111,18 +112,8 @@ class Folder:
         for one in corpus.recordings:
             text, marks = self.transcript(one), None
             if one.interviewer is not None and one.seconds:
-                marks = self.path / "segmentation" / f"{_name(one, one.interviewer)}.csv"
+                marks = self.path / "segmentation" / f"{file_name(one, one.interviewer)}.csv"
                 if not marks.exists():
                     write_segmentation(marks, one.interviewer, one.seconds)
             rows.append(replace(one, transcript=text if text.exists() else None, segmentation=marks))
-        new = self.path / ".manifest.csv"
-        write_manifest(new, rows, corpus.origin)
-        if self.manifest.exists() and self.manifest.read_bytes() not in (new.read_bytes(), b""):
-            kept = self.manifest.replace(self.path / f"manifest-before-{file_digest(self.manifest)[:8]}.csv")
-            say(f"The earlier manifest differs, and is kept as {kept}.")
-        new.replace(self.manifest)
-
-
-def _name(recording: Recording, spans: object) -> str:
-    safe = re.sub(r"[^\w-]", "_", recording.id)[:60]
-    return f"{safe}-{cache.digest(recording.id, recording.digest, spans)[:8]}"
+        replace_manifest(self.manifest, rows, corpus.origin)

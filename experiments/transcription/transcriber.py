@@ -26,9 +26,13 @@ class Transcriber:
         languages: The codes of the corpus's languages. With several, each recording is written in its likeliest.
         detected: Whether the language was detected, and not named by the user. Each recording is then checked, and one
             that is clearly in another language is noted in ``foreign`` and not translated.
+        translates: Whether each is checked and noted so, but written in the corpus's language all the same.
     """
 
-    def __init__(self, recognise: Whisper | Ctc, languages: Sequence[str], detected: bool = False) -> None:
+    def __init__(
+        self, recognise: Whisper | Ctc, languages: Sequence[str], detected: bool = False, translates: bool = False
+    ) -> None:
+        self.translates = translates
         self.recognise, self.languages, self.detected = recognise, list(languages), detected
         self.whisper = recognise if isinstance(recognise, Whisper) and recognise.multilingual else None
         self.foreign: dict[str, str] = {}
@@ -60,14 +64,15 @@ class Transcriber:
             return ""
         if not (whisper := self.whisper):
             return transcribe(samples, self.recognise, speech)
-        language, checking = self.languages[0], self.detected and recording.id not in self._checked
+        language, checking = self.languages[0], self.translates or (self.detected and recording.id not in self._checked)
         if (checking or len(self.languages) > 1) and (
             evidence := listen(whisper, _speech(samples, speech), self.languages if checking else ())
         ):
             language = evidence.likeliest(self.languages)
             if checking and (other := other_language(whisper, evidence, language)):
                 self.foreign[recording.id] = other
-                return ""
+                if not self.translates:
+                    return ""
         return transcribe(samples, partial(whisper, language=language), speech)
 
     def mixture(self) -> str:

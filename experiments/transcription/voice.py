@@ -55,6 +55,13 @@ def stretches(samples: np.ndarray) -> list[Stretch]:
     return found
 
 
+def speech_frames(samples: np.ndarray, margins: bool = True) -> np.ndarray:
+    """Return the numbers of the 10 ms frames of ``samples`` that hold speech, with or without its ``margins``."""
+    cut = 0 if margins else MARGIN
+    found = [np.arange((one.start + cut) // FRAME, (one.end - cut) // FRAME) for one in stretches(samples)]
+    return np.unique(np.concatenate([np.zeros(0, int), *found]))
+
+
 def voiced(samples: np.ndarray) -> list[tuple[int, int]]:
     """Return the start and end, in samples, of each part of ``samples`` in which the detector hears a voice."""
     centred = samples - samples.mean()

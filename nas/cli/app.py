@@ -238,6 +238,7 @@ def check(
     as_json: Json = False,
     manifest: Annotated[Path | None, Option(help="Write what was read as a manifest, to edit.")] = None,
     text_model: Annotated[str, Option(help="The model whose tokens are counted.")] = "google-bert/bert-base-uncased",
+    listen: Annotated[bool, Option(help="Test each recording for speech, a second voice and oddness.")] = True,
     set_: Set = None,
 ) -> None:
     """Say what is read from a corpus, and list every problem in it."""
@@ -245,7 +246,27 @@ def check(
     from nas.cli.check import show
     from nas.workflows.check import run
 
-    show(run(path, options, manifest=manifest, text_model=text_model), as_json=as_json)
+    show(run(path, options, manifest=manifest, text_model=text_model, listen=listen), as_json=as_json)
+
+
+@app.command()
+def diarize(
+    path: Annotated[Path, Argument(help="A manifest, a corpus folder or one audio file.")],
+    out: Annotated[Path | None, Option(help="The folder for the segmentations and the new manifest.")] = None,
+    participant: Annotated[
+        Literal["most", "least", "first", "second"] | None,
+        Option(help="Whether the participant speaks most, least, first or second. Without it, most."),
+    ] = None,
+    channel: Annotated[str | None, Option(help="The participant's own channel: left, right or a number.")] = None,
+    speakers: Annotated[int | None, Option(min=2, max=8, help="The most people in a recording. Without it, 2.")] = None,
+    set_: Set = None,
+) -> None:
+    """Find who speaks when in interviews, on this machine, and write a new manifest that cuts the interviewer out."""
+    options = data_settings_of(set_).data
+    from nas.workflows.diarize import run
+
+    found = run(path, options, out=out, participant=participant, channel=channel, speakers=speakers)
+    print(*found.to_check, f"Wrote {found.manifest}", sep="\n")
 
 
 @app.command()
@@ -333,6 +354,7 @@ def predict(
     audio: Annotated[Path, Argument(help="An audio file, a manifest or a corpus folder.")],
     options: ModelOptions,
     by_person: Annotated[bool, Option("--by-person", help="Pool the recordings of each person's visit.")] = False,
+    show_transcript: Annotated[bool, Option("--show-transcript", help="Also print the words that were read.")] = False,
     as_json: Json = False,
 ) -> None:
     """Apply a trained model to one recording or a corpus, averaged over its seeds."""
@@ -340,7 +362,9 @@ def predict(
     from nas.cli.model_results import print_predictions
     from nas.workflows.predict import predict
 
-    print_predictions(predict(model, audio, how | {"by_person": by_person}), as_json)
+    print_predictions(
+        predict(model, audio, how | {"by_person": by_person, "show_transcript": show_transcript}), as_json
+    )
 
 
 @app.command()

@@ -17,8 +17,10 @@ def print_predictions(result: Predictions, as_json: bool) -> None:
     rows = result.table.to_dict("records")
     about: dict[str, object] = {"synthetic": True} if result.synthetic else {}
     if as_json:
-        about |= {"warnings": result.table.attrs["warnings"]}
-        rows = [row | {name: row.get(name) for name in ("decision", "threshold")} | about for row in rows]
+        rows = [
+            row | {name: row.get(name) for name in ("decision", "threshold")} | about | {"warnings": own}
+            for row, own in zip(rows, result.table.attrs["row_warnings"], strict=True)
+        ]
         print(json.dumps(rows[0] if result.single else rows, indent=2))
     elif result.single:
         (row,) = rows
@@ -26,6 +28,8 @@ def print_predictions(result: Predictions, as_json: bool) -> None:
         at = f" at a threshold of {row['threshold']:.3g}" if "threshold" in row else ""
         values += [f"so {one_line(row['class_name'])}{at}"] if "class_name" in row else []
         print(f"{row['id']}: {', '.join(values)}{' (synthetic demo)' * result.synthetic}")
+        if "transcript" in row:
+            print(f"Transcript ({row['transcript_source']}): {one_line(row['transcript'])}")
     else:
         print(csv_text([list(result.table), *(map(str, row.values()) for row in rows)]), end="")
 
@@ -35,7 +39,8 @@ def print_explanation(found: Explanation, page: Path, as_json: bool) -> None:
     if not as_json:
         print(page)
         return
-    print(json.dumps({**found.prediction, "output": found.output, **_findings(found), "page": str(page)}, indent=2))
+    about = {"warnings": found.warnings, "automatic_text": found.automatic, "page": str(page)}
+    print(json.dumps({**found.prediction, "output": found.output, **_findings(found), **about}, indent=2))
 
 
 def _findings(found: Explanation) -> dict[str, object]:

@@ -76,7 +76,7 @@ Workers = Annotated[int | None, Option(min=1, max=1024, help="Processes, or Slur
 Slurm = Annotated[bool, Option("--slurm", help="Submit the workers as Slurm jobs, and wait for them.")]
 SlurmOptions = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option of sbatch. May be repeated.")]
 Run = Annotated[Path, Argument(help="The folder of a retraining, or one that export wrote.")]
-Transcript = Annotated[Path | None, Option(help="The recording's .cha or .txt file.")]
+Transcript = Annotated[Path | None, Option(help="The recording's transcript, in any format that is read.")]
 Segmentation = Annotated[Path | None, Option(help="A table of who speaks when in the recording.")]
 Recogniser = Annotated[
     str | None, Option(help="What transcribes missing text. Without it, the training's, or openai/whisper-small.")

@@ -59,6 +59,8 @@ class Explanation:
         start: The output of a model that knows only the training speakers' classes or scores, if that was stored.
         value: The value of what is explained, for a member or for members that add up.
         chunk_seconds: The length of each of the ``chunks`` but the last.
+        automatic: Whether a speech recogniser wrote the words.
+        warnings: The reasons to doubt the output, as ``predict`` gives them.
     """
 
     prediction: dict[str, float]
@@ -74,6 +76,8 @@ class Explanation:
     start: float | None = None
     value: float = 0.0
     chunk_seconds: float = 0.0
+    automatic: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def explain(folder: ModelFolder, recording: Recording, runtime: Runtime) -> Explanation:

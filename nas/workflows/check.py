@@ -1,4 +1,4 @@
-"""Check a corpus: what is read from it, what may make results wrong, and what stops a run. Loads without torch."""
+"""Check a corpus: what is read from it, what may make results wrong, and what stops a run."""
 
 import os
 from collections import Counter
@@ -53,7 +53,9 @@ class Findings:
         Listing(self.source, self.source.name, problems=list(self.problems)).refuse()
 
 
-def run(path: Path | None, options: DataOptions, *, manifest: Path | None, text_model: str) -> Findings:
+def run(
+    path: Path | None, options: DataOptions, *, manifest: Path | None, text_model: str, listen: bool = True
+) -> Findings:
     """Read all of a corpus that can be read. Its problems are returned, not raised.
 
     Args:
@@ -61,6 +63,7 @@ def run(path: Path | None, options: DataOptions, *, manifest: Path | None, text_
         options: The ``data.*`` settings.
         manifest: A new file to which what was read is written as a manifest, or None.
         text_model: The model whose tokenizer the transcripts are tried on.
+        listen: Whether recordings are tested for speech, for a second voice, and for being unlike the rest.
     """
     if manifest and os.path.lexists(manifest):
         raise InputError(f"{manifest} exists. Name a new file with --manifest.")
@@ -75,6 +78,11 @@ def run(path: Path | None, options: DataOptions, *, manifest: Path | None, text_
     if recordings:
         notes += _uses(recordings, options) + _lengths(recordings, text_model)
         warnings += _class_warnings(recordings, options) + _vocabulary_warnings(recordings, text_model)
+    if recordings and listen and not listing.problems:
+        from experiments.limits.judging import in_corpus
+
+        remarks, doubts = in_corpus(recordings)
+        notes, warnings = notes + remarks, warnings + doubts
     if manifest:
         write_manifest(manifest, recordings, corpus.origin)
     problems = tuple(listing.problems)

@@ -75,6 +75,7 @@ def run(
     from experiments.evaluation.references import references
     from experiments.evaluation.summary import summarize, summarize_final
     from experiments.features.store import Features
+    from experiments.limits.describing import of_training
     from experiments.runs.reference import store_reference
     from experiments.training.protocols import plan
     from experiments.training.retraining import Refit
@@ -127,6 +128,7 @@ def run(
         write_json(folder / paths.FACTS, facts.model_dump())
         result = work.run(runtime, "Retraining")
         store_reference(folder, trained, features, len(sample.train))
+        write_json(folder / paths.LIMITS, of_training(recipe, features, len(sample.train)).model_dump())
         if len(result.history):
             write_text(folder / paths.HISTORY, result.history.to_csv(index=False))
         if purpose.learning_curve or (folder / paths.CURVE).exists():

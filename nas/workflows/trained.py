@@ -1,8 +1,9 @@
 """A trained model, as the commands and the Python interface use it."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from os.path import exists
 from pathlib import Path
@@ -15,6 +16,7 @@ from experiments.corpus.recording import Recording
 from experiments.files import write_bytes
 from experiments.inference.onnx_file import check_exportable, onnx_bytes
 from experiments.runs.export import export
+from experiments.runs.inputs import is_automatic
 from experiments.runs.model_card import NOTICE
 from experiments.runs.model_folder import ModelFolder
 from experiments.stamps import check_replaceable, stamped
@@ -61,10 +63,11 @@ class TrainedModel:
         sample_rate: int | None,
         settings: Mapping[str, Any] | None,
         **how: Any,
-    ) -> tuple[list[Recording], Runtime]:
+    ) -> tuple[list[Recording], Runtime, dict[str, str]]:
         from experiments.corpus.sources import DEMO
         from experiments.inference.in_memory import as_files
         from experiments.inference.recordings import read_for, transcribed
+        from experiments.limits.judging import refuse_speechless
         from experiments.training.runtime import choose_runtime
 
         runtime = choose_runtime(self.device)
@@ -90,11 +93,12 @@ class TrainedModel:
             path, words = files.enter_context(as_files(audio, sample_rate, text))
             how["transcript"] = how["transcript"] or words
         found = read_for(self.folder, path or DEMO, changes=settings, **how).recordings
-        recordings = transcribed(found, self.folder, how["recogniser"], runtime.device)
+        refuse_speechless(self.folder, found)
+        recordings, foreign = transcribed(found, self.folder, how["recogniser"], runtime.device)
         if not self.warned:
             self.warned = True
             say(f"{NOTICE} The model was trained on {self.source}.")
-        return recordings, runtime
+        return recordings, runtime, foreign
 
     def predict(
         self,
@@ -104,6 +108,7 @@ class TrainedModel:
         text: str | Sequence[str] | None = None,
         sample_rate: int | None = None,
         by_person: bool = False,
+        show_transcript: bool = False,
         segmentation: Place | None = None,
         recogniser: str | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -112,6 +117,7 @@ class TrainedModel:
         """Return a row for each recording, with the mean output of the models and the class that they decide on.
 
         Anything that makes the result doubtful is said, and listed in the table's ``attrs["warnings"]``.
+        ``attrs["row_warnings"]`` has a list for each row. A recording without speech is refused.
 
         Args:
             audio: One audio file or transcript; an array of samples; a list of files or of arrays; or a corpus, as a
@@ -120,24 +126,43 @@ class TrainedModel:
             text: The participant's words in place of a transcript, or a list with those of each recording.
             sample_rate: The rate of the samples, in hertz.
             by_person: Whether the recordings of one person's visit are pooled into one row.
+            show_transcript: Whether the table also holds the words that the model read, and says who wrote them.
             segmentation: The file that says who speaks when in that one audio file.
             recogniser: The speech recogniser for a recording that has no transcript.
             settings: The ``data.*`` settings with which the recordings are read.
             columns: The value of each column that the model reads, or a manifest that holds them.
         """
         from experiments.inference.ensemble import decided
+        from experiments.limits.judging import sentences
 
+        if show_transcript and ("text" not in self.folder.recipe.modalities or by_person):
+            cause = "--by-person pools several recordings" if by_person else "this model reads no text"
+            raise InputError(f"--show-transcript has no effect, because {cause}")
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "columns": columns}
         with ExitStack() as files:
-            recordings, runtime = self._recordings(
+            recordings, runtime, foreign = self._recordings(
                 files, audio, text, sample_rate, settings, by_person=by_person, **how
             )
             table = decided(self.folder, recordings, runtime, by_person)
-        facts = self.folder.card.facts
-        table.attrs["warnings"] = [UNPOOLED] * bool(facts and facts.pooled and not any(r.visit for r in recordings))
+            doubts = self._doubts(recordings, runtime, foreign)
+            if show_transcript:
+                sources = ["automatic" if is_automatic(one) else "given" for one in recordings]
+                table = table.assign(transcript=[one.text for one in recordings], transcript_source=sources)
+        facts, by_row = self.folder.card.facts, defaultdict[str, dict[str, list[str]]](dict)
+        shared = [UNPOOLED] * bool(facts and facts.pooled and not any(one.visit for one in recordings))
+        for one in recordings:
+            by_row[one.visit or one.id if by_person else one.id][one.id] = doubts[one.id]
+        table.attrs["warnings"] = shared + sentences(doubts)
+        table.attrs["row_warnings"] = [shared + sentences(by_row[name]) for name in table["id"]]
         for warning in table.attrs["warnings"]:
             say(WARNING + warning)
         return table
+
+    def _doubts(self, recordings: list[Recording], runtime: Runtime, foreign: dict[str, str]) -> dict[str, list[str]]:
+        from experiments.features.store import Features
+        from experiments.limits.judging import doubts_of
+
+        return doubts_of(self.folder, Features(recordings, runtime.device), foreign)
 
     def explain(
         self,
@@ -163,6 +188,7 @@ class TrainedModel:
         """
         require("explain", "explain", "captum")
         from experiments.inference.recordings import is_one_recording
+        from experiments.limits.judging import sentences
         from nas.explanation.explain import explain
         from nas.explanation.page import render_explanation
 
@@ -173,8 +199,13 @@ class TrainedModel:
         if page:
             check_replaceable(page)
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "columns": columns}
-        (recording,), runtime = self._recordings(ExitStack(), audio, None, None, settings, **how)
+        (recording,), runtime, foreign = self._recordings(ExitStack(), audio, None, None, settings, **how)
         found = explain(self.folder, recording, runtime)
+        warnings = sentences(self._doubts([recording], runtime, foreign))
+        automatic = "text" in self.folder.recipe.modalities and is_automatic(recording)
+        found = replace(found, automatic=automatic, warnings=tuple(warnings))
+        for warning in warnings:
+            say(WARNING + warning)
         if page:
             html = render_explanation(found, recording.id, self.source, self.genotype)
             write_bytes(page, stamped(html.encode()))

@@ -59,11 +59,11 @@ def decode(path: Path) -> np.ndarray:
     return read_audio(path).samples
 
 
-def read_audio(path: Path) -> Decoded:
-    """Decode the file at ``path``, and repair what can be repaired. Audio that cannot be trusted is refused."""
+def read_audio(path: Path, channel: int | None = None) -> Decoded:
+    """Decode and repair the file at ``path``, or one ``channel`` of it. Audio that cannot be trusted is refused."""
     with opened(path, MOST_BYTES) as file:
         try:
-            decoded = _chosen_track(Media(path, file))
+            decoded = _chosen_track(Media(path, file, channel))
         except av.FFmpegError:
             file.seek(0)
             web_page = file.read(200).lstrip().startswith(b"<")
@@ -78,7 +78,7 @@ def read_audio(path: Path) -> Decoded:
     if not -LOUDEST < low <= high < LOUDEST:
         raise InputError(f"{path}: the audio has samples that are not finite, or are far out of range")
     if high - low < SILENCE:
-        raise InputError(f"{path}: the audio is silent")
+        raise InputError(f"{path}: {'the audio' if channel is None else f'channel {channel + 1}'} is silent")
     return decoded
 
 

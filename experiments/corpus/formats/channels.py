@@ -12,12 +12,15 @@ LEAST_MIRRORED = 0.1  # the share of the sound that must be mirrored where the r
 class Downmix:
     """Mixes one stretch of audio at the sample rate ``rate``, and learns on the way whether the mean was right.
 
+    With ``only``, it takes the channel of that number, from 0, and mixes nothing.
+
     Attributes:
         inverted: Whether ``review`` found a channel that cancels another.
         dead: The number of dead channels that ``review`` found.
     """
 
-    def __init__(self, rate: int) -> None:
+    def __init__(self, rate: int, only: int | None = None) -> None:
+        self._only = only
         self._stride = 17 if rate <= 24_000 else 47  # primes, so that no round frequency is always met in one phase
         self._window = max(round(WINDOW_SECONDS * rate / self._stride), 2)
         self._probes: list[np.ndarray] = []
@@ -27,8 +30,8 @@ class Downmix:
 
     def mix(self, block: np.ndarray) -> np.ndarray:
         """Return the mono samples of the next ``block``, whose shape is [samples, channels]."""
-        if block.shape[1] == 1:
-            return block[:, 0]
+        if block.shape[1] == 1 or self._only is not None:
+            return np.ascontiguousarray(block[:, min(self._only or 0, block.shape[1] - 1)])
         first, self._place = self._place, self._place + len(block)
         with np.errstate(all="ignore"):  # samples that are not finite are refused later
             if self._weights is None:

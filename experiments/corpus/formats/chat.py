@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pylangacq
 
-from experiments.corpus.formats.marks import Turn
+from experiments.corpus.formats.marks import MOST, Turn
 from experiments.corpus.formats.pauses import MARKS, pause_mark
 from search_spaces.errors import InputError
 
@@ -98,6 +98,7 @@ def _parsed(text: str, path: Path) -> pylangacq.CHAT:
 
 
 def _participant(chat: pylangacq.CHAT, path: Path, code: str | None) -> str:
+    code = None if code == MOST else code
     roles = {one.code.upper(): one.role.casefold() for one in chat.participants()}
     codes = {*roles, *(utterance.participant.upper() for utterance in chat.utterances() if utterance.participant)}
     by_role = [one for one, role in roles.items() if role in ("participant", "patient", "subject")]

@@ -13,6 +13,8 @@ from search_spaces.errors import InputError
 
 PARTICIPANT = ("par", "pat", "participant", "patient", "subject")
 INTERVIEWER = ("inv", "oth", "int", "interviewer", "investigator", "examiner", "clinician", "doctor", "other")
+MOST = "most"  # the value of data.participant that stands for whoever speaks most
+CLOSE = 2 / 3  # of the participant's speech. If another speaker has more, who speaks most is a close call.
 COLUMNS = {
     "speaker": ("speaker", "tier"),
     "begin": times.headings("begin", "start", "onset", "tmin", "xmin"),
@@ -29,6 +31,8 @@ class Turn:
     spans: Spans = ()
     text: str = field(default="", repr=False)
     unit: Literal["known", "stated", "assumed"] = "known"  # by the format, by the table, or taken for milliseconds
+    speaker: str | None = field(default=None, repr=False, compare=False)  # its tag in plain text, or its tier
+    line: int = field(default=0, compare=False)  # where that tag stands
 
 
 def named_keys(code: str | None) -> set[str]:
@@ -46,7 +50,7 @@ def read_segmentation(path: Path, code: str | None) -> list[Turn]:
     if len(table.titles) > 1:
         raise InputError(f"{path}: the sheets {', '.join(table.titles)} each hold a segmentation. Keep only one.")
     cells = [row[name] for _, row in table.rows for name in ("begin", "end")]
-    named = named_keys(code)
+    named = named_keys(code := None if code == MOST else code)
     if len(named & {key(row["speaker"]) for _, row in table.rows}) > 1:
         raise InputError(f"{path}: data.participant names more than one of the speakers in this file")
     turns: list[Turn] = []

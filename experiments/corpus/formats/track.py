@@ -49,9 +49,10 @@ class Decoded:
 
 
 class Media:
-    """The audio or video file at ``path``, which is open as ``file``."""
+    """The audio or video file at ``path``, which is open as ``file``. A ``channel``, from 0, is read alone."""
 
-    def __init__(self, path: Path, file: BinaryIO) -> None:
+    def __init__(self, path: Path, file: BinaryIO, channel: int | None = None) -> None:
+        self._channel = channel
         self.path, self._file, self._extent = path, file, chunks.extent(file)
         if self._extent and self._extent.joined:
             raise InputError(
@@ -115,7 +116,7 @@ class Media:
 
     def _samples(self, frames: Iterable[av.AudioFrame], mixes: dict[int, Downmix]) -> np.ndarray:
         data = bytearray()
-        for block in _mono(frames, mixes):
+        for block in _mono(frames, mixes, self._channel):
             data += block.data
             self._limit(len(data) / 4 / SAMPLE_RATE - 1)
         return np.frombuffer(data, np.float32)
@@ -130,11 +131,11 @@ def _frames(container: InputContainer, track: int, faults: list[int]) -> Iterato
             faults.append(packet.size)
 
 
-def _mono(frames: Iterable[av.AudioFrame], mixes: dict[int, Downmix]) -> Iterator[np.ndarray]:
+def _mono(frames: Iterable[av.AudioFrame], mixes: dict[int, Downmix], channel: int | None) -> Iterator[np.ndarray]:
     """Files that were joined may change their rate or channels midway, so each stretch has its place in ``mixes``."""
     stretches = groupby(frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name))
     for number, ((rate, *_), stretch) in enumerate(stretches):
-        to_float, downmix = av.AudioResampler(format="flt"), mixes.setdefault(number, Downmix(rate))
+        to_float, downmix = av.AudioResampler(format="flt"), mixes.setdefault(number, Downmix(rate, channel))
         resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
         for block in _blocks(stretch):
             for frame in to_float.resample(block):

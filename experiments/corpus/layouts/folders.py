@@ -62,9 +62,10 @@ def _is_class(place: Place, level: int, known: set[str]) -> bool:
 def _recordings(tree: Tree, listing: Listing) -> list[tuple[Place, str, Path | None, Path | None]]:
     """Return the place, name, audio and transcript of each recording, and report every other file."""
     places: dict[Place, list[Path]] = defaultdict(list)
-    others = []
+    others, heard = [], {folded(file.stem) for file in tree.audio()}
     for file in tree.files:
-        if file.suffix.lower() in audio.SUFFIXES + transcripts.SUFFIXES:
+        beside = not heard or folded(file.stem) in heard
+        if file.suffix.lower() in audio.SUFFIXES or transcripts.may_be_transcript(file, beside):
             folders = file.relative_to(tree.root).parts[:-1]
             places[tuple(part for part in folders if key(part) not in KINDS)].append(file)
         else:

@@ -32,6 +32,7 @@ class Line:
     gap: bool  # Whether a blank line comes before it.
     timed: bool = False  # Whether a timestamp was removed from its start.
     speaker: str | None = None  # Its tag, which is no longer part of ``text``.
+    span: tuple[float, float] | None = None  # When it was spoken, in a format that says so.
 
 
 def unclear(path: Path, line: Line, cause: str) -> InputError:
@@ -48,20 +49,27 @@ def unclear(path: Path, line: Line, cause: str) -> InputError:
 def read_lines(text: str, path: Path) -> list[Line]:
     """Return the lines of ``text``, which was read from ``path``, without cues, columns and leading timestamps."""
     if _OTHER_FORMATS.match(text):
-        raise InputError(f"{path}: this is RTF, JSON, XML or a TextGrid, not plain text. Export it as plain text.")
+        raise InputError(
+            f"{path}: this is RTF, JSON, XML or a TextGrid, not plain text. Give it its own ending, or export it."
+        )
     rows = re.sub(r"([^\w\n])\1{40,}", lambda run: run[1] * 40, text).split("\n")  # Long runs slow the patterns down.
     lines = [Line(n + 1, row, n > 0 and not rows[n - 1].strip()) for n, row in enumerate(rows) if row.strip()]
     lines = _without_cues(lines)
+    remove_markup(lines)
+    lines = _without_columns(lines, path)
+    _remove_line_numbers(lines)
+    _remove_leading_times(lines)
+    return [line for line in lines if line.text or line.speaker]
+
+
+def remove_markup(lines: list[Line]) -> None:
+    """Take the tags and entities of subtitles out of ``lines``, and keep any speaker that they name."""
     for line in lines:
         if voice := re.search(r"<v(?:\.[\w.]+)? ([^<>]+)>", line.text):  # WebVTT names its speakers so.
             line.speaker = voice[1].strip()
             line.text = re.sub(r"<v(?:\.[\w.]+)? ([^<>]+)>", r" \1: ", line.text.replace(voice[0], "", 1))
         line.text = re.sub(r"</?(?:[vibuc]|font)\b[^<>]{0,40}>|\{\\an\d\}", "", line.text)
         line.text = re.sub(r"&#?\w{2,8};", lambda entity: html.unescape(entity[0]), line.text)
-    lines = _without_columns(lines, path)
-    _remove_line_numbers(lines)
-    _remove_leading_times(lines)
-    return [line for line in lines if line.text or line.speaker]
 
 
 def is_certain(text: str) -> bool:

@@ -1,9 +1,10 @@
 """Turns a plain-text transcript into turns of speech, and stops wherever it cannot tell whose words a line holds."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
-from experiments.corpus.formats.marks import Turn, named_keys
+from experiments.corpus.formats.marks import CLOSE, MOST, Turn, named_keys
 from experiments.corpus.formats.pauses import MARKS, pause_mark
 from experiments.corpus.formats.plain.headers import first_in_doubt, without_headers
 from experiments.corpus.formats.plain.lines import Line, is_certain, read_lines, remove_inner_times, unclear
@@ -29,18 +30,25 @@ def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     Returns:
         The participant's untagged opening words, which may be none, and then a turn for each tag.
     """
-    named = named_keys(code)
-    lines = read_lines(text.translate(PLAIN), path)
-    find_tags(lines, named)
-    remove_inner_times(lines)
-    lines, doubtful = without_headers(lines)
-    lines = split_at_inner_tags(lines, named)
+    return turns_of(read_lines(text.translate(PLAIN), path), path, code)
+
+
+def turns_of(lines: list[Line], path: Path, code: str | None) -> list[Turn]:
+    """Return the turns of ``lines``, as ``read_turns`` does for ``path`` and ``code``. Only tagged turns have times."""
+    named, doubtful = named_keys(None if code == MOST else code), set[int]()
+    if not all(line.speaker and line.span for line in lines):  # Where a format gives both, the text is all speech.
+        find_tags(lines, named)
+        remove_inner_times(lines)
+        lines, doubtful = without_headers(lines)
+        lines = split_at_inner_tags(lines, named)
     turns: list[list[Line]] = [[]]
     for line in lines:
         if line.speaker is not None:
             turns.append([])
         turns[-1].append(line)
     opening, *tagged = turns
+    if code == MOST:
+        named = named_keys(code := _speaks_most(tagged, path))
     participants = _participants(tagged, named, path, code)
     _check_untagged(opening, tagged, participants, path)
     if participants and (first_in_doubt(opening, doubtful, lines) or not _opens_the_talk(opening, tagged[0][0])):
@@ -55,9 +63,25 @@ def read_turns(text: str, path: Path, code: str | None) -> list[Turn]:
     timed = [line for line in opening if is_certain(re.sub(REMARK, "", line.text))]
     if len(timed) > max(1, len(opening) / 2):
         raise InputError(f"{path}, line {timed[0].number}: cannot part the times from the speech. Leave the times out.")
-    return [Turn(True, str(path), text=_spoken(opening))] + [
-        Turn(turn[0].speaker in participants, f"{path}, line {turn[0].number}", text=_spoken(turn)) for turn in tagged
-    ]
+    return [Turn(True, str(path), text=_spoken(opening)), *(_turn(turn, participants, path) for turn in tagged)]
+
+
+def _turn(lines: list[Line], participants: set[str], path: Path) -> Turn:
+    who, at, spans = lines[0].speaker, lines[0].number, tuple(dict.fromkeys(line.span for line in lines if line.span))
+    return Turn(who in participants, f"{path}, line {at}", spans, _spoken(lines), speaker=who, line=at)
+
+
+def _speaks_most(turns: list[list[Line]], path: Path) -> str | None:
+    """Return the tag that has clearly the most text, or None if the tags name roles and so need no choosing."""
+    said = Counter[str]()
+    for turn in turns:
+        said[turn[0].speaker or ""] += len(_spoken(turn))
+    if all(map(role, said)) or any(role(tag) == "participant" for tag in said):
+        return next((tag for tag in said if role(tag) == "participant"), None)
+    (tag, most), *others = said.most_common(2)
+    if others and others[0][1] > CLOSE * most:
+        raise InputError(f"{path}: two speakers say about as much. Change the participant's tag to PAR in this file.")
+    return tag
 
 
 def _participants(turns: list[list[Line]], named: set[str], path: Path, code: str | None) -> set[str]:

@@ -1,0 +1,1 @@
+"""Finds who speaks when in an interview, by voice or by channel."""
