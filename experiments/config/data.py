@@ -49,7 +49,7 @@ class DataOptions(Spec):
     )
     labels: str | None = _fixed(None, "A table of labels that lies outside the corpus.")
     media: str | None = _fixed(None, "A folder of audio that lies outside the corpus.")
-    participant: str | None = _fixed(None, "The participant's code in transcripts and segmentations.")
+    participant: str | None = _fixed(None, "The participant's tag or tier, or `most` for whoever says most.")
     transcripts: Literal["manual", "asr"] = _fixed("manual", "At `asr`, PROCESS-2's Whisper transcripts are read.")
     duplicates: Literal["sound", "bytes"] = _fixed(
         "sound", "Whether copies of a recording are found by their sound, or only as identical files."

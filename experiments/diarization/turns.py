@@ -92,10 +92,10 @@ def _viterbi(scores: np.ndarray, costs: np.ndarray) -> np.ndarray:
     for frame in range(len(scores)):
         best = totals.argmax()
         changed = totals[best] - costs[frame]
-        for speaker in range(len(totals)):
-            origins[frame, speaker] = best if changed > totals[speaker] else speaker
-            totals[speaker] = max(changed, totals[speaker]) + scores[frame, speaker]
-    path, speaker = np.zeros(len(scores), np.int64), totals.argmax()
+        for one in range(len(totals)):
+            origins[frame, one] = best if changed > totals[one] else one
+            totals[one] = max(changed, totals[one]) + scores[frame, one]
+    path, speaker = np.zeros(len(scores), np.int64), int(totals.argmax())
     for frame in range(len(scores) - 1, -1, -1):
-        path[frame], speaker = speaker, origins[frame, speaker]
+        path[frame], speaker = speaker, int(origins[frame, speaker])
     return path

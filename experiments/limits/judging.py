@@ -100,7 +100,7 @@ def doubts_against(
     vectors = {**vectors, **({SPECTRUM: np.stack([one.spectrum for one in heard])} if heard else {})}
     for name, cloud in limits.clouds.items():
         far = distances(vectors[name], np.array(cloud.mean), np.array(cloud.deviation)) > cloud.farthest
-        for row in np.flatnonzero(far):
+        for row in np.flatnonzero(far).tolist():
             found[recordings[row].id].append(f"The embedding of the {name} is far from those of {rest}")
     return found
 

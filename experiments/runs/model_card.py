@@ -61,6 +61,7 @@ def model_card(genotype: Genotype, card: Card, results: Results, reference: Refe
         f"`{paths.CARD}` holds a hash of each training recording, so that `score` can refuse it. Someone who has one "
         "of those files can confirm that it was used.",
     ]
+    lines.append(f"Any `{paths.LIMITS}` holds means and percentiles of the training set, for `predict`'s warnings.")
     if any("tfidf" in member.architecture.sections for member in recipe.members):
         lines.append(
             "It holds hashes of the training transcripts' words, which can confirm that a guessed word was said."

@@ -22,7 +22,8 @@ TOKENS_PER_SECOND = 14  # No speech is this fast. The limit stops Whisper when i
 FIT_TOKENS = 40  # Enough to tell whether Whisper can write the speech in a language.
 MULTILINGUAL_TOKENS = 51865  # The vocabulary of a model that knows only English is smaller.
 # Whisper writes in the style of the text that came before. After this, it keeps more of an English speaker's fillers.
-DISFLUENT = " Um, so, uh, I, I think it was, um, well, uh, you know."
+DISFLUENT = " So the other day um I went to uh the shop. It was um closed and I uh came back."
+FILLERS, FILLER_BIAS = (" um", " uh"), 4.0  # It learned from text without them, so their logits are raised by this.
 KEPT_CHUNKS = 40  # The most chunks whose states wait, after language detection, for their turn to be transcribed.
 
 
@@ -139,9 +140,12 @@ class Whisper:
         for position, token in enumerate(opening):
             state, _ = self.decoder.step(context, token, position)
         written = Written([], [], [])
+        spelt = (self.tokenizer.encode(word, add_special_tokens=False) for word in FILLERS if prompt)
+        fillers = [ids[0] for ids in spelt if len(ids) == 1]
         tokens, never = written.tokens, torch.tensor(self.never, dtype=torch.long, device=state.device)
         while len(tokens) < most:
             logits = self.decoder.output(state).index_fill_(0, never, -torch.inf)
+            logits[fillers] += FILLER_BIAS
             if not tokens:
                 logits[self.never_first] = -torch.inf
             elif not repeats:

@@ -66,7 +66,7 @@ SpeechModels = Annotated[
 TextModels = Annotated[list[str] | None, Option(help="A BERT-like model: a name or a folder. auto takes several.")]
 Teacher = Annotated[
     str | None,
-    Option(metavar="ID|none", help="The speech encoder that teaches the cells (openai/whisper-base), or none."),
+    Option(metavar="ID|none", help="A speech encoder that teaches the cells, such as openai/whisper-base, or none."),
 ]
 Unlabelled = Annotated[Path | None, Option(help="A manifest or a folder of more recordings to teach the cells on.")]
 Minutes = Annotated[float | None, Option(min=0, help="How long auto may train networks. Without it, it trains none.")]

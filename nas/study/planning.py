@@ -36,8 +36,8 @@ def make_plan(
     Args:
         space: The search space. Without it, the preset's is used, or else auto for a corpus and darts_speech for the
             demo. Settings that only darts_speech has choose that space.
-        preset: The starting point. Without it, the space's usual one is used. Its cells are taught, unless the teacher
-            is "none" or some setting is only for cells that learn from the labels.
+        preset: The starting point. Without it, the space's usual one is used. Cells are taught if a teacher is named.
+            The demo's are taught anyway, unless some setting is only for cells that learn from the labels.
         demo: Whether the corpus is the synthetic demo, whose presets are smaller.
         changes: Settings that are fixed, and so leave the space. The two encoders' may be lists. The teacher and
             the unlabelled recordings may be given under the names of their options.
@@ -66,7 +66,7 @@ def make_plan(
         check(plan := resolved(with_ridge(request)), request)
         return trimmed(plan, epochs)
 
-    if teaching is None and preset is None and space in (None, "darts_speech", "joint"):
+    if demo and teaching is None and preset is None and space in (None, "darts_speech", "joint"):
         keys = {*changes, *(key for part in (read_config(config) if config else ()) for key in part)}
         return _taught_if_possible(planned, default_preset(space or "darts_speech", demo, taught=True), keys)
     if teaching == {} and (space == "fusion" or (preset and preset_named(preset).settings.kind != "cells")):

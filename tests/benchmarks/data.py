@@ -32,7 +32,7 @@ path, options = Path(sys.argv[1]), DataOptions()
 CHECK = """
 from nas.cli.check import show
 from nas.workflows.check import run
-show(run(path, options, manifest=None, text_model=TextBranch().model), as_json=True)
+show(run(path, options, manifest=None, listen=False, text_model=TextBranch().model), as_json=True)
 """
 IMAGES = """
 from experiments.corpus.loading import load_corpus

@@ -1,4 +1,4 @@
-"""How many fillers Whisper keeps and invents, with and without its disfluent prompt.
+"""How many fillers Whisper keeps and invents, with and without its disfluent prompt and its bias towards them.
 
 python -m tests.benchmarks.fillers [--data MANIFEST] [--model ID] [--recordings N]
 

@@ -33,23 +33,24 @@ def test_one_shot_keeps_what_its_supernet_cannot_choose(changes):
 @pytest.mark.parametrize(
     ("space", "demo", "changes", "preset"),
     [
-        ("darts_speech", False, {}, "darts-taught"),
-        ("joint", False, {"speech.depth": 3}, "joint-taught"),
+        ("darts_speech", False, {}, "darts-practical"),
+        ("darts_speech", False, {TEACHER: "openai/whisper-base"}, "darts-taught"),
+        ("joint", True, {"speech.depth": 3}, "joint-taught-demo"),
         (None, True, {}, "darts-taught-demo"),
-        ("darts_speech", False, {TEACHER: "None"}, "darts-practical"),
-        ("darts_speech", False, {"speech.image.size": 64}, "darts-practical"),
-        ("darts_speech", False, {"modalities": "text"}, "darts-practical"),
+        ("darts_speech", True, {TEACHER: "None"}, "darts-demo"),
+        ("darts_speech", True, {"speech.image.size": 64}, "darts-demo"),
+        ("darts_speech", True, {"modalities": "text"}, "darts-demo"),
         ("joint", True, ONE_SHOT, "joint-demo"),
     ],
 )
-def test_cells_are_taught_unless_an_option_is_only_for_other_cells(space, demo, changes, preset):
+def test_the_demos_cells_are_taught_unless_an_option_is_only_for_other_cells(space, demo, changes, preset):
     assert make_plan(space, None, demo, changes).preset == preset
 
 
 @pytest.mark.parametrize("key", ["speech.stride", "speech.image.size"])
 def test_a_bad_value_is_blamed_on_itself_whichever_cells_it_is_for(key):
     with pytest.raises(InputError, match=f"{key}: Input should be a multiple"):
-        make_plan("darts_speech", None, False, {key: 33})
+        make_plan("darts_speech", None, True, {key: 33})
 
 
 def test_one_shot_chooses_a_single_layer_only_where_it_can():

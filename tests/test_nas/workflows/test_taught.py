@@ -75,11 +75,11 @@ def test_a_stack_of_two_reports_only_on_its_reduction_cell(command, words):
     assert cells.normal == cells.reduce and figures["seeds"] == 2
 
 
-def test_a_search_that_began_without_a_teacher_resumes_without_one(command, tiny_manifest):
-    words = "--space", "darts_speech", "--data", tiny_manifest, "--modalities", "speech", "--strategy", "draw"
+def test_a_search_that_began_without_a_teacher_resumes_without_one(command):
+    words = "--space", "darts_speech", "--modalities", "speech", "--strategy", "draw"
     words += "--epochs", 1, "--set", "speech.depth=1", "--set", "speech.channels=8"
     searched(command, *words, "--teacher", "none", "--trials", 1)
-    assert searched(command, *words, "--trials", 2).provenance.preset == "darts-practical"
+    assert searched(command, *words, "--trials", 2).provenance.preset == "darts-demo"
 
 
 def test_evaluate_teaches_inside_each_fold(command, words):
