@@ -11,6 +11,12 @@ def _own_cache(tmp_path_factory):
     os.environ["DEMENTIA_NAS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_terminal():
+    os.environ.pop("COLUMNS", None)  # readline sets it, and pytest's workers inherit it
+    os.unsetenv("COLUMNS")
+
+
 @pytest.fixture(scope="session")
 def tiny_text(tmp_path_factory):
     return tiny.text_model(tmp_path_factory.mktemp("bert"))

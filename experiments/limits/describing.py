@@ -23,7 +23,7 @@ def embeddings(recipe: Recipe, features: Features) -> dict[str, np.ndarray]:
     """Return the vectors that the first frozen encoder of each modality in ``recipe`` gives the ``features``."""
     found = {}
     for branch in (branch for member in recipe.members for branch in member.architecture.branches.values()):
-        wanted = branch.encoder and branch.fixed == "numbers" and branch.modality not in found
+        wanted = branch.name in ("ssl", "text") and branch.fixed == "numbers" and branch.modality not in found
         if wanted and (summary := branch.featurise(features, False).summary) is not None:
             found[str(branch.modality)] = summary.flatten(1).double().cpu().numpy()
     return found
@@ -55,7 +55,9 @@ def limits_of(
         found = {"speech": 2 * sum(one.is_speech for one in heard) > len(heard)}
         found |= {"seconds": _bounds([heard_seconds(one) for one in recordings if one.seconds])}
         found |= {"bandwidth": _bounds([one.bandwidth for one in heard])}
-        if found["speech"] and not np.isnan(heard[0].likeness):
+        if any(one.interviewer and not one.keep for one in recordings):  # Time marks say that an interviewer was heard.
+            found["one_voice"] = False
+        elif found["speech"] and not np.isnan(heard[0].likeness):
             found["one_voice"] = sum(one.two_voices for one in heard) <= MOST_INTERVIEWS * len(heard)
     language = language_of(texts := [one.text for one in recordings if reads and one.text])
     if shares := [share for text in texts if language and not np.isnan(share := common_share(text, language))]:

@@ -18,7 +18,7 @@ class Inputs(Spec):
     transcripts: Literal["manual", "asr"] = "manual"
     recogniser: str | None = None  # where the transcripts are transcribe's
     language: str | None = None
-    verbatim: bool = False  # whether that recogniser was prompted to keep fillers
+    verbatim: bool = False  # whether that recogniser favoured fillers
 
 
 def is_automatic(recording: Recording) -> bool:

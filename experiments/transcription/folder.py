@@ -66,7 +66,7 @@ class Folder:
             raise InputError(
                 f"{self.path} was begun with other settings: {'; '.join(changed)}. Name another folder with --out."
             )
-        # One corpus is written in one style, so a folder that was begun without the prompt goes on without it.
+        # One corpus is written in one style, so a folder that was begun without favouring fillers goes on so.
         verbatim = bool(before.get("verbatim", not done))
         if isinstance(recognise, Whisper):
             recognise.verbatim = verbatim

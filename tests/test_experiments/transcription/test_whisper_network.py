@@ -23,7 +23,9 @@ needs_int8 = pytest.mark.skipif(not has_int8(CPU), reason="needs an x86 CPU with
 def load(name, language=None, int8=False):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(recognisers, "has_int8", lambda device: int8)
-        return Whisper(str(name), language, CPU)
+        whisper = Whisper(str(name), language, CPU)
+    whisper.verbatim = False
+    return whisper
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +118,20 @@ def test_an_old_checkpoint_in_shards_and_without_generation_settings_knows_its_l
     assert old.languages == ["el"]
     found, expected = (dict(zip(one.known, one.identify(samples), strict=True)) for one in (old, new))
     assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_verbatim_recogniser_favours_fillers_in_english_alone(samples, monkeypatch):
+    monkeypatch.setattr(recognisers, "FILLER_BIAS", 30)
+    whisper = load(TINY, "en")
+
+    @torch.inference_mode()
+    def fillers(language):
+        written = whisper._write(whisper._context(samples, keep=True), language, 4, repeats=True)
+        return sum(whisper.tokenizer.decode([token]) in recognisers.FILLERS for token in written.tokens)
+
+    plain = fillers("en"), fillers("de")
+    whisper.verbatim = True
+    assert fillers("en") > plain[0] and fillers("de") == plain[1]
 
 
 def test_a_model_of_english_alone_gets_no_language_in_its_prompt(folder, samples, monkeypatch):
