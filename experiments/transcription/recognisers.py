@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ OPTION = "--model"
 TOKENS_PER_SECOND = 14  # No speech is this fast. The limit stops Whisper when it falls into a loop.
 FIT_TOKENS = 40  # Enough to tell whether Whisper can write the speech in a language.
 MULTILINGUAL_TOKENS = 51865  # The vocabulary of a model that knows only English is smaller.
-FILLERS, FILLER_BIAS = (" um", " uh"), 7.0  # Whisper learned from text without them, so their logits are raised.
+# Whisper writes in the style of the text that came before. After this, it keeps more of an English speaker's fillers.
+DISFLUENT = " So the other day um I went to uh the shop. It was um closed and I uh came back."
+FILLERS, FILLER_BIAS = (" um", " uh"), 4.0  # It learned from text without them, so their logits are raised by this.
 KEPT_CHUNKS = 40  # The most chunks whose states wait, after language detection, for their turn to be transcribed.
 
 
@@ -69,7 +72,7 @@ class Whisper:
         weights = Checkpoint(name, OPTION, device, has_int8(device))
         self.encoder = Encoder(weights, config.encoder_layers, config.encoder_attention_heads)
         self.decoder = Decoder(weights, depth, heads)
-        self.verbatim = True  # Whether it favours English fillers.
+        self.verbatim = True  # Whether it is prompted to keep fillers.
         self._states: dict[bytes, torch.Tensor] = {}
         self._latest: tuple[bytes, Context] | None = None
 
@@ -99,14 +102,21 @@ class Whisper:
     def __call__(self, samples: np.ndarray, language: str | None = None) -> list[Word]:
         """Return the words in ``samples``, written in ``language`` or else in the first of ``languages``."""
         context, language = self._context(samples, keep=False), language or self.languages[0]
-        most = min(10 + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE, len(self.decoder.positions) - 8)
-        written = self._write(context, language, most, repeats=True)
+        prompt = self._prompt(language)
+        most = min(10 + TOKENS_PER_SECOND * len(samples) // SAMPLE_RATE, len(self.decoder.positions) - 8 - len(prompt))
+        written = self._write(context, language, most, repeats=True, prompt=prompt)
         if len(written.tokens) == most:  # Repeats are barred only after a loop, since real ones are evidence.
             written = self._write(context, language, most, repeats=False)
         if not written.tokens:
             return []
         frames = max(int(len(samples) / SAMPLE_RATE / FRAME_SECONDS), 1)
         return self._words(written.tokens, token_ends(torch.stack(written.attention, 1)[..., :frames]))
+
+    def _prompt(self, language: str) -> list[int]:
+        """Return the tokens that are to seem written before speech in ``language``."""
+        if not (self.verbatim and language == "en" and "<|startofprev|>" in self.special):
+            return []
+        return [self.special["<|startofprev|>"], *self.tokenizer.encode(DISFLUENT, add_special_tokens=False)]
 
     def _context(self, samples: np.ndarray, keep: bool) -> Context:
         """Encode ``samples``, unless that has been done. With ``keep``, their states are kept for a later call."""
@@ -123,16 +133,15 @@ class Whisper:
             self._states.pop(key, None)
         return self._latest[1]
 
-    def _write(self, context: Context, language: str, most: int, repeats: bool) -> Written:
-        """Decode up to ``most`` tokens. Without ``repeats``, no three tokens in a row may come twice."""
+    def _write(self, context: Context, language: str, most: int, repeats: bool, prompt: Sequence[int] = ()) -> Written:
+        """Decode up to ``most`` tokens after any ``prompt``. Without ``repeats``, no three in a row come twice."""
         tags = ["startoftranscript", *[language, "transcribe"] * self.multilingual, "notimestamps"]
-        for position, tag in enumerate(tags):
-            state, _ = self.decoder.step(context, self.special[f"<|{tag}|>"], position)
+        opening = [*prompt, *(self.special[f"<|{tag}|>"] for tag in tags)]
+        for position, token in enumerate(opening):
+            state, _ = self.decoder.step(context, token, position)
         written = Written([], [], [])
-        favoured = FILLERS if self.verbatim and repeats and language == "en" else ()  # After a loop, none are.
-        fillers = [
-            ids[0] for word in favoured if len(ids := self.tokenizer.encode(word, add_special_tokens=False)) == 1
-        ]
+        spelt = (self.tokenizer.encode(word, add_special_tokens=False) for word in FILLERS if prompt)
+        fillers = [ids[0] for ids in spelt if len(ids) == 1]
         tokens, never = written.tokens, torch.tensor(self.never, dtype=torch.long, device=state.device)
         while len(tokens) < most:
             logits = self.decoder.output(state).index_fill_(0, never, -torch.inf)
@@ -145,7 +154,7 @@ class Whisper:
             written.log_probabilities.append(float(log_probability))
             if (token := int(best)) == self.tokenizer.eos_token_id:
                 break
-            state, attention = self.decoder.step(context, token, len(tags) + len(tokens))
+            state, attention = self.decoder.step(context, token, len(opening) + len(tokens))
             tokens.append(token)
             written.attention.append(torch.cat([attention[layer][head] for layer, head in self.alignment_heads]))
         return written

@@ -1,4 +1,4 @@
-"""How many fillers Whisper keeps and invents, with and without a bias towards them.
+"""How many fillers Whisper keeps and invents, with and without its disfluent prompt and its bias towards them.
 
 python -m tests.benchmarks.fillers [--data MANIFEST] [--model ID] [--recordings N]
 
@@ -62,9 +62,9 @@ def main():
     for one in recordings:
         samples, heard = waveform(one), defaultdict(list)
         for chunk in chunks(stretches(samples)):
-            for whisper.verbatim, way in ((False, "No bias"), (True, "The bias")):
+            for whisper.verbatim, way in ((False, "Plain"), (True, "Verbatim")):
                 heard[way] += (words := whisper(audio_of(samples, chunk)))
-            heard["The bias, and wordless stretches"] += with_marks(words, chunk)
+            heard["Verbatim, and wordless stretches"] += with_marks(words, chunk)
         for way, words in heard.items():
             totals[way] += counted(words_of(one.text), words_of(" ".join(word.text for word in words)))
     print("| way | said | kept | invented | error rate of the other words |\n|---|---|---|---|---|")

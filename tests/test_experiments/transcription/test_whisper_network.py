@@ -126,7 +126,7 @@ def test_a_verbatim_recogniser_favours_fillers_in_english_alone(samples, monkeyp
 
     @torch.inference_mode()
     def fillers(language):
-        written = whisper._write(whisper._context(samples, keep=True), language, 4, repeats=True)
+        written = whisper._write(whisper._context(samples, keep=True), language, 4, True, whisper._prompt(language))
         return sum(whisper.tokenizer.decode([token]) in recognisers.FILLERS for token in written.tokens)
 
     plain = fillers("en"), fillers("de")

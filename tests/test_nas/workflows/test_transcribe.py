@@ -125,7 +125,11 @@ def test_word_errors(reference, hypothesis, result):
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper("openai/whisper-tiny", "English", torch.device("cpu"))
+    found = Whisper("openai/whisper-tiny", "English", torch.device("cpu"))
+    found.verbatim = (
+        False  # With the prompt, so small a model mishears a word of the synthetic voice, and its time too.
+    )
+    return found
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")

@@ -53,8 +53,11 @@ def read_recognised(text: str, path: Path, code: str | None) -> list[Turn]:
     try:
         found = json.loads(text)
         segments = _Recognised.model_validate({"segments": found} if isinstance(found, list) else found).segments
-    except ValidationError, ValueError, RecursionError:
-        raise InputError(f"{path}: this is not Whisper's JSON, whose segments have a start, an end and text") from None
+    except ValidationError as error:
+        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in error.errors()[0]["loc"][:3])
+        raise InputError(f"{path}: this is not Whisper's JSON: {place or 'segments'} is missing or wrong") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}, line {getattr(error, 'lineno', 1)}: this is not valid JSON") from None
     lines = [
         Line(number, one.text.translate(PLAIN).strip(), False, speaker=speaker, span=(one.start, one.end))
         for number, one in enumerate(segments, 1)
