@@ -16,7 +16,7 @@ from tests.test_experiments.corpus.samples import babble, write_audio
 
 SECONDS = 8
 COMMANDS = {
-    "check": "check {data}",
+    "check": "check {data} --no-listen",
     "controls": "controls --data {data}",
     "search, cells": "search --data {data} --text-model {text} --teacher none --trials 1 --epochs 1 --out cells",
     "retrain, cells": "retrain cells/genotype.json --seeds 1 --epochs 1 --out a",
