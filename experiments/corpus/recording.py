@@ -54,3 +54,8 @@ class Recording(Row):
     visit: str | None = None  # names the visit, where the speaker has other recordings from the same one
     # The number or the category in each column that the run's models read, or None for an empty cell.
     values: Mapping[str, float | str | None] = field(default_factory=dict, repr=False, compare=False)
+
+
+def heard_seconds(recording: Recording) -> float:
+    """Return how many seconds of ``recording`` a model hears, which are only its kept spans if it has any."""
+    return sum(end - start for start, end in recording.keep) if recording.keep else recording.seconds or 0.0

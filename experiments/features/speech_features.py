@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from experiments.corpus.formats.audio import waveform
-from experiments.corpus.recording import SAMPLE_RATE, Recording
+from experiments.corpus.recording import SAMPLE_RATE, Recording, heard_seconds
 from experiments.features import cache
 from experiments.features.encoding import Encoding, Work, statistics
 from search_spaces.branches.ssl import SslBranch
@@ -29,11 +29,6 @@ def chunks_of(recording: Recording, spec: SslBranch) -> list[Tensor]:
     """Decode ``recording`` and cut its waveform into chunks of the length that ``spec`` gives."""
     samples, size = torch.from_numpy(waveform(recording)), round(spec.chunk_seconds * SAMPLE_RATE)
     return list(samples.tensor_split(list(range(size, len(samples) - round(SHORTEST_TAIL * size) + 1, size))))
-
-
-def heard_seconds(recording: Recording) -> float:
-    """Return how many seconds of ``recording`` a model hears, which are only its kept spans if it has any."""
-    return sum(end - start for start, end in recording.keep) if recording.keep else recording.seconds or 0.0
 
 
 class SpeechCache:

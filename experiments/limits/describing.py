@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from experiments.config.recipe import Recipe
-from experiments.corpus.recording import Recording
-from experiments.features.speech_features import heard_seconds
+from experiments.corpus.recording import Recording, heard_seconds
 from experiments.features.store import Features
 from experiments.limits.aggregates import Bounds, Cloud, Limits
 from experiments.limits.hearing import Heard, hear
@@ -29,13 +28,18 @@ def embeddings(recipe: Recipe, features: Features) -> dict[str, np.ndarray]:
     return found
 
 
+def spectra(heard: Sequence[Heard]) -> dict[str, np.ndarray]:
+    """Return the summaries of the spectra of what was ``heard`` as an embedding, or nothing if nothing was."""
+    return {SPECTRUM: np.stack([one.spectrum for one in heard])} if heard else {}
+
+
 def of_training(recipe: Recipe, features: Features, count: int) -> Limits:
     """Return the limits of a model of this ``recipe``, which was trained on the first ``count`` of ``features``."""
     recordings, hears = features.recordings[:count], "speech" in recipe.modalities
     heard = hear(sorted(recordings, key=lambda one: one.digest)[:SAMPLE]) if hears else []
     vectors = {name: rows[:count] for name, rows in embeddings(recipe, features).items()}
-    if hears and "speech" not in vectors:
-        vectors[SPECTRUM] = np.stack([one.spectrum for one in heard])
+    if "speech" not in vectors:
+        vectors |= spectra(heard)
     return limits_of(recordings, heard, vectors, "text" in recipe.modalities)
 
 

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from experiments.corpus.listing import some
-from experiments.corpus.recording import Recording
+from experiments.corpus.recording import Recording, heard_seconds
 from experiments.corpus.visits import heading_among
-from experiments.features.speech_features import heard_seconds
 from experiments.features.store import Features
 from experiments.limits.aggregates import Bounds, Limits, read_limits
-from experiments.limits.describing import SPECTRUM, distances, embeddings, limits_of
+from experiments.limits.describing import distances, embeddings, limits_of, spectra
 from experiments.limits.hearing import LEAST_SECONDS, Heard, hear
 from experiments.limits.wording import common_share
 from experiments.runs.facts import LANGUAGE
@@ -56,8 +55,7 @@ def in_corpus(recordings: Sequence[Recording]) -> tuple[list[str], list[str]]:
     """Return notes, and warnings that name those ``recordings`` which are unlike the rest or hold a second voice."""
     hears = all(one.seconds for one in recordings)
     heard = hear(recordings) if hears else []
-    vectors = {SPECTRUM: np.stack([one.spectrum for one in heard])} if hears else {}
-    limits = limits_of(recordings, heard, vectors, True)
+    limits = limits_of(recordings, heard, spectra(heard), True)
     if limits.speech is False and len(recordings) > 1:
         return [f"{NO_SPEECH}, in most of the recordings."], []
     unheard = hears and math.isnan(heard[0].likeness)
@@ -97,7 +95,7 @@ def doubts_against(
     for one in recordings:
         if limits.language and one.text and COMMON * common_share(one.text, limits.language) < limits.common:
             found[one.id].append(f"The words seem to be in another language than {rest} ({limits.language})")
-    vectors = {**vectors, **({SPECTRUM: np.stack([one.spectrum for one in heard])} if heard else {})}
+    vectors = {**vectors, **spectra(heard)}
     for name, cloud in limits.clouds.items():
         far = distances(vectors[name], np.array(cloud.mean), np.array(cloud.deviation)) > cloud.farthest
         for row in np.flatnonzero(far).tolist():

@@ -7,9 +7,8 @@ from typing import Literal
 import numpy as np
 
 from experiments.config.data import DataOptions
-from experiments.corpus.formats.marks import length
 from experiments.corpus.naming import outcome_names
-from experiments.corpus.recording import Recording
+from experiments.corpus.recording import Recording, heard_seconds
 from experiments.corpus.splits import FEWEST_SPEAKERS, speakers_by_class
 from experiments.corpus.visits import TASK, heading_among
 from search_spaces.spec import Spec
@@ -92,7 +91,7 @@ def facts_of(recordings: Sequence[Recording], task: str, options: DataOptions, l
         options: The settings that the corpus was read with.
         language: The language in which it was transcribed, if that is known.
     """
-    heard = [length(one.keep) if one.keep else one.seconds for one in recordings if one.seconds]
+    heard = [heard_seconds(one) for one in recordings if one.seconds]
     return Facts(
         name=options.name,
         outcome=outcome_names(recordings, task),

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from experiments.console import say
-from experiments.corpus.recording import Recording
-from experiments.features.speech_features import heard_seconds
+from experiments.corpus.recording import Recording, heard_seconds
 from experiments.features.store import Features
 from experiments.inference.ensemble import fitted, predict
 from experiments.runs.model_folder import ModelFolder

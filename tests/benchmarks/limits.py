@@ -9,7 +9,6 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from experiments.config.data import DataOptions
@@ -17,7 +16,7 @@ from experiments.config.recipe import Recipe
 from experiments.config.settings import Settings
 from experiments.corpus.loading import load_corpus
 from experiments.features.store import Features
-from experiments.limits.describing import SAMPLE, SPECTRUM, embeddings, limits_of
+from experiments.limits.describing import SAMPLE, SPECTRUM, embeddings, limits_of, spectra
 from experiments.limits.hearing import hear, measured
 from experiments.limits.judging import doubts_against
 from tests.sounds import NOT_SPEECH
@@ -38,7 +37,7 @@ def main():
             load_corpus(data, DataOptions(), audio=True, text=False).recordings, key=lambda one: one.digest
         )
         heard, vectors = hear(recordings), embeddings(recipe, Features(recordings, torch.device("cpu")))
-        corpora[data.parent.name] = recordings, heard, vectors | {SPECTRUM: np.stack([one.spectrum for one in heard])}
+        corpora[data.parent.name] = recordings, heard, vectors | spectra(heard)
         refused, least = sum(not one.is_speech for one in heard), min(one.speech for one in heard)
         print(f"{data.parent.name}: {refused} of {len(heard)} are refused. The least speech is {least} s.")
     for kind in ("speech", SPECTRUM):
