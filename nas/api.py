@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from experiments.config.changes import EPOCHS, SPEECH_MODEL, TEACHER, UNLABELLED, data_changes
+from experiments.config.data import DataOptions
 from experiments.config.recipe import recipe_of
 from experiments.config.settings import Settings
+from experiments.console import say
 from experiments.corpus import loading as corpora
 from experiments.corpus.layouts import LAYOUTS
 from experiments.corpus.layouts.layout import Layout
 from experiments.corpus.recording import Row
 from experiments.runs import paths
+from experiments.runs.inputs import RECOGNISER
 from experiments.runs.model_folder import open_model
 from nas.compute.resources import Compute
 from nas.results import Retraining, Scored, Search
@@ -32,11 +35,14 @@ from search_spaces.rules import setting
 if TYPE_CHECKING:
     import pandas as pd
 
+    from nas.workflows.diarize import Diarization
+    from nas.workflows.transcribe import Transcription
+
 __all__ = [
     "Branch", "Corpus", "InputError", "Layout", "Retraining", "Row", "Scored", "Search", "SpeechFamily", "TrainedModel",
     "VectorBranch", "add_branch", "add_cell_operation", "add_corpus", "add_fusion_operator", "add_speech_family",
-    "compare", "controls", "evaluate", "features", "load_corpus", "load_model", "report", "retrain", "score", "search",
-    "setting",
+    "compare", "controls", "diarize", "evaluate", "features", "load_corpus", "load_model", "report", "retrain", "score",
+    "search", "setting", "transcribe",
 ]  # fmt: skip
 
 Run = Search | Scored | Place
@@ -46,10 +52,63 @@ Space = Literal["auto", "darts_speech", "fusion", "joint"]
 def load_corpus(path: Data | None = None, settings: Mapping[str, Any] | None = None) -> Corpus:
     """Read the manifest, folder or DataFrame ``path``, or else the synthetic demo, by these ``data.*`` ``settings``."""
     place, changes = located(path, settings)
-    found = corpora.load_corpus(
-        place, Settings().changed(data_changes(changes)).data, audio=False, text=False, labels=False
-    )
+    found = corpora.load_corpus(place, _options(changes), audio=False, text=False, labels=False)
     return Corpus(place, changes, found.recordings, found.notes)
+
+
+def diarize(
+    data: Data,
+    *,
+    participant_speaks: Literal["most", "least", "first", "second"] | None = None,
+    channel: str | int | None = None,
+    speakers: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Place | None = None,
+) -> Diarization:
+    """Find who speaks when in interviews and write a new manifest, as ``dementia-nas diarize`` does.
+
+    Args:
+        data: A corpus, its path or a DataFrame, or one audio file.
+        participant_speaks: How the participant is told from the others. By default, they speak most.
+        channel: The participant's own channel, as "left", "right" or a number from 1.
+        speakers: The most people in a recording, which is 2 by default.
+        settings: The ``data.*`` settings by which the corpus is read.
+        out: The folder for the segmentations and the manifest. Without it, one under runs/.
+    """
+    from experiments.corpus.sources import DEMO
+    from nas.workflows.diarize import run
+
+    path, changes = located(data, settings)
+    how: dict[str, Any] = {"participant": participant_speaks, "speakers": speakers, "out": optional_path(out)}
+    return run(path or DEMO, _options(changes), channel=None if channel is None else str(channel), **how)
+
+
+def transcribe(
+    data: Data | None = None,
+    *,
+    model: Place = RECOGNISER,
+    language: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Place | None = None,
+    device: str = "auto",
+) -> Transcription:
+    """Transcribe a corpus on this machine and write a new manifest, as ``dementia-nas transcribe`` does.
+
+    Args:
+        data: A corpus, its path or a DataFrame. Without it, the synthetic demo.
+        model: A Whisper or CTC model, by its name or its folder.
+        language: The language that Whisper writes, or several joined by commas. Without it, one is detected.
+        settings: The ``data.*`` settings by which the corpus is read.
+        out: The folder for the transcripts and the manifest. Without it, one under runs/.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+    from nas.workflows.transcribe import run
+
+    path, changes = located(data, settings)
+    found = run(path, _options(changes), out=optional_path(out), model=str(model), language=language, device=device)
+    for problem in found.problems:
+        say(corpora.WARNING + problem)
+    return found
 
 
 def search(
@@ -292,7 +351,7 @@ def features(
     path, changes = _data(data, settings, {})
     speech, text = ([str(m)] if isinstance(m, str | Path) else list(map(str, m)) for m in (speech_models, text_models))
     language = str(language_model) if language_model else None
-    return run(path, Settings().changed(data_changes(changes)).data, speech, text, language, modalities, device)
+    return run(path, _options(changes), speech, text, language, modalities, device)
 
 
 def load_model(
@@ -322,6 +381,10 @@ def add_corpus(layout: Layout) -> None:
 
 def _folder(run: Run) -> Path:
     return run.folder if isinstance(run, Search | Scored) else path_of(run)
+
+
+def _options(changes: Mapping[str, Any]) -> DataOptions:
+    return Settings().changed(data_changes(changes)).data
 
 
 def _names(names: str | Sequence[str]) -> Sequence[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.config.data import DataOptions
+from experiments.corpus.derived import TRANSCRIPTION
 from experiments.corpus.layouts import LAYOUTS
 from experiments.corpus.listing import Listing
 from experiments.corpus.recording import Row
@@ -99,4 +100,4 @@ def _is_built_in(name: str, listing: Listing) -> bool:
 
 def is_transcribed(path: Path | None) -> bool:
     """Return whether ``transcribe`` wrote the corpus at ``path``."""
-    return path is not None and ((path if path.is_dir() else path.parent) / "transcription.json").is_file()
+    return path is not None and ((path if path.is_dir() else path.parent) / TRANSCRIPTION).is_file()

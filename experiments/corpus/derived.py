@@ -10,6 +10,8 @@ from experiments.corpus.recording import Recording, Row
 from experiments.corpus.survey import file_digest
 from experiments.features import cache
 
+TRANSCRIPTION = "transcription.json"  # Beside the manifest, it says which recogniser wrote the transcripts.
+
 
 def file_name(recording: Recording, spans: object) -> str:
     """Return the stem of a file that is made of these ``spans`` of ``recording``. Replaced audio gets a new one."""

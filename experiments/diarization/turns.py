@@ -8,7 +8,7 @@ from scipy.fft import dct
 from scipy.ndimage import median_filter
 
 from experiments.corpus.recording import Spans
-from experiments.diarization import voices
+from experiments.diarization import segments, voices
 from experiments.features.markers.frames import RATE, levels, runs
 from experiments.features.spectra import decibels
 from experiments.transcription.voice import speech_frames
@@ -16,6 +16,11 @@ from experiments.transcription.voice import speech_frames
 HOP = 40  # The frames from one window of the speaker encoder to the next.
 VOICE_WEIGHT = 8.0  # Of a window's cosine, against the log-likelihood of a frame's spectrum.
 SPECTRUM_WEIGHT, SPECTRUM_LIMIT = 0.25, 4.0
+SEGMENT_HOP = segments.LENGTH // 4
+SEGMENT_WEIGHT, INTERRUPTION_WEIGHT = 2.0, 3.0  # Of a speaker's probability in the segments, with voices and without.
+DIFFERENT = 0.9  # The likeness up to which voices are accepted whatever the segments say.
+BETTER = 0.01  # The share of the speech by which others must fit the segments better than interruptions do.
+MOST_INTERRUPTIONS = 0.2  # As a share of the speech. A voice that says more, yet was not found, is like the main one.
 SWITCH, SWITCH_AT_PAUSE = 25.0, 5.0  # The cost of a change of speaker, in the same units.
 COEFFICIENTS, COMPONENTS, FITTED_FRAMES = 20, 8, 6000  # Of the Gaussian mixture that models each speaker's spectrum.
 FAINTEST = -12  # In decibels under the mix. A channel that is fainter still is no more surely someone else's.
@@ -38,22 +43,45 @@ class Speech(NamedTuple):
 def by_voice(samples: np.ndarray, most: int) -> Speech:
     """Divide the speech in ``samples`` among at ``most`` so many voices.
 
-    The speaker encoder finds the voices, but only to within a second. Each voice's own spectra then place the changes.
+    Voices that the speaker encoder finds are accepted if they are clearly different, or else if they fit the segments
+    better than does a main speaker whom another interrupts now and then.
     """
     frames = speech_frames(samples)
     if len(frames) < 2 * voices.WINDOW:
         return Speech(frames, np.zeros(len(frames), int))
-    mel, starts = voices.mel_frames(samples)[frames], np.arange(0, len(frames) - voices.WINDOW + 1, HOP)
+    found = segments.segmented(samples, frames, SEGMENT_HOP)
+    lasting = _lasting_voices(voices.mel_frames(samples)[frames], frames, found, most)
+    if lasting and lasting.likeness <= DIFFERENT:
+        return lasting
+    scores = np.eye(2)[np.zeros(len(frames), int)]
+    for _ in range(3):
+        scores = segments.matched(found, scores)
+    who = _path(INTERRUPTION_WEIGHT * scores, frames)
+    if lasting and segments.agreement(found, lasting.who) > segments.agreement(found, who) + BETTER:
+        return lasting
+    brief = np.bincount(who, minlength=2).min() <= MOST_INTERRUPTIONS * len(who)
+    return Speech(frames, who, lasting.likeness if lasting else 0.0 if brief else 1.0)  # A high one is doubted.
+
+
+def _lasting_voices(mel: np.ndarray, frames: np.ndarray, found: list[segments.Segment], most: int) -> Speech | None:
+    """Divide the ``frames`` among the voices that the speaker encoder finds in their ``mel`` spectra, if it finds two.
+
+    It finds them only to within a second. Each voice's own spectra, and the segments, then place the changes.
+    """
+    starts = np.arange(0, len(frames) - voices.WINDOW + 1, HOP)
     vectors = voices.embedded(mel, starts)
     labels, likeness = voices.grouped(vectors, starts, most)
     if not labels.any():
-        return Speech(frames, np.zeros(len(frames), int))
+        return None
     middles, places = starts + voices.WINDOW / 2, np.arange(len(frames))
     alike = np.stack([np.interp(places, middles, one) for one in voices.closeness(vectors, labels).T], 1)
-    who, cepstra = _path(VOICE_WEIGHT * alike, frames), dct(decibels(mel), norm="ortho")[:, :COEFFICIENTS]
+    scores, cepstra = VOICE_WEIGHT * alike, dct(decibels(mel), norm="ortho")[:, :COEFFICIENTS]
+    for _ in range(3):
+        scores = VOICE_WEIGHT * alike + SPECTRUM_WEIGHT * _spectral(cepstra, _path(scores, frames), alike.shape[1])
+    joint = scores
     for _ in range(2):
-        who = _path(VOICE_WEIGHT * alike + SPECTRUM_WEIGHT * _spectral(cepstra, who, alike.shape[1]), frames)
-    return Speech(frames, who, likeness)
+        joint = scores + SEGMENT_WEIGHT * segments.matched(found, joint)
+    return Speech(frames, _path(joint, frames), likeness)
 
 
 def by_channel(mix: np.ndarray, channel: np.ndarray) -> Speech | None:

@@ -18,6 +18,7 @@ from experiments.transcription.voice import FRAME
 from search_spaces.errors import InputError
 
 PACKAGE = "resemblyzer"
+MODULES = PACKAGE, "onnxruntime"  # Of the diarize extra.
 SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"  # Of its weights.
 BANDS, N_FFT, WIDTH = 40, 400, 256
 WINDOW = 160  # In frames of 10 ms.
@@ -29,8 +30,8 @@ FURTHER = 0.84  # That under which a group is divided again, in a recording of m
 
 
 def can_tell_voices() -> bool:
-    """Tell whether the speaker encoder is installed."""
-    return find_spec(PACKAGE) is not None
+    """Tell whether the diarize extra is installed."""
+    return all(map(find_spec, MODULES))
 
 
 def mel_frames(samples: np.ndarray) -> np.ndarray:

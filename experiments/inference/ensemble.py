@@ -1,11 +1,10 @@
 """A retraining's models, used together: every member at every seed and fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from experiments.corpus.recording import Recording
 from experiments.evaluation.outcomes import decisions
 from experiments.evaluation.predictions import OUTPUT_COLUMNS
 from experiments.features.store import Features
@@ -36,25 +35,25 @@ def fitted(folder: ModelFolder, number: int, features: Features, runtime: Runtim
         yield learner
 
 
-def predict(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runtime) -> pd.DataFrame:
-    """Apply the model in ``folder`` to ``recordings`` in ``runtime``.
+def predict(folder: ModelFolder, features: Features, runtime: Runtime) -> pd.DataFrame:
+    """Apply the model in ``folder`` to the recordings of ``features`` in ``runtime``.
 
     The result has a row for each recording: its id, and the mean over seeds of what predictions.csv would hold.
     """
     outputs = OUTPUT_COLUMNS[folder.genotype.task]
-    return by_seed(folder, recordings, runtime).groupby("id", sort=False)[outputs].mean().reset_index()
+    return by_seed(folder, features, runtime).groupby("id", sort=False)[outputs].mean().reset_index()
 
 
-def decided(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runtime, by_person: bool) -> pd.DataFrame:
+def decided(folder: ModelFolder, features: Features, runtime: Runtime, by_person: bool) -> pd.DataFrame:
     """Return the model's answers, with the class that it decides on and a binary model's threshold.
 
     Args:
         folder: The trained model.
-        recordings: The recordings.
+        features: The recordings.
         runtime: Where it runs.
         by_person: Whether a row is a person's visit, and not one recording.
     """
-    task, found = folder.genotype.task, predict(folder, recordings, runtime)
+    task, recordings, found = folder.genotype.task, features.recordings, predict(folder, features, runtime)
     if by_person:
         people = {"speaker": [one.speaker for one in recordings], "id": [one.visit or one.id for one in recordings]}
         groups = found.assign(**people).groupby(["id", "speaker"], sort=False)
@@ -66,9 +65,9 @@ def decided(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
     return found.assign(decision=chosen, class_name=np.array(folder.names)[chosen], **at)
 
 
-def by_seed(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runtime) -> pd.DataFrame:
-    """Apply the model in ``folder`` to ``recordings`` in ``runtime``, and return what predictions.csv would hold."""
-    shared, rows, features = folder.recipe.shared, np.arange(len(recordings)), Features(recordings, runtime.device)
+def by_seed(folder: ModelFolder, features: Features, runtime: Runtime) -> pd.DataFrame:
+    """Apply the model in ``folder`` to ``features`` in ``runtime``, and return what predictions.csv would hold."""
+    shared, rows = folder.recipe.shared, np.arange(len(features.recordings))
     for settings in folder.recipe.members:
         features.expect(settings.architecture.as_trained())
     by_member = [
@@ -77,4 +76,4 @@ def by_seed(folder: ModelFolder, recordings: Sequence[Recording], runtime: Runti
     ]
     parts = [Part(seed, fold, rows[:0], rows[:0], rows) for seed, fold in folder.weights[0]]
     outputs = list(zip(parts, combined(folder.recipe, by_member), strict=True))
-    return predictions(recordings, shared.task, outputs, vote=shared.training.protocol == "vote")
+    return predictions(features.recordings, shared.task, outputs, vote=shared.training.protocol == "vote")

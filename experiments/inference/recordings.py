@@ -20,12 +20,13 @@ from experiments.corpus.loading import LoadedCorpus, examine
 from experiments.corpus.recording import Recording, Row
 from experiments.corpus.sources import LAYOUT_OPTIONS, list_corpus
 from experiments.corpus.visits import with_visits
+from experiments.features.store import Features
 from experiments.inference.columns import Given, column_values
 from experiments.limits.aggregates import read_limits
+from experiments.limits.judging import refuse_speechless
+from experiments.runs.inputs import RECOGNISER
 from experiments.runs.model_folder import ModelFolder
 from search_spaces.errors import InputError
-
-RECOGNISER = "openai/whisper-small"
 
 
 def is_one_recording(path: Path) -> bool:
@@ -45,7 +46,7 @@ def read_for(
     by_person: bool = False,
     scored: bool = False,
 ) -> LoadedCorpus:
-    """Read the recordings that a model is to predict. Those that lack a transcript are then ``transcribed``.
+    """Read the recordings that a model is to predict. They must then be ``prepared``.
 
     Args:
         model: The trained model.
@@ -158,20 +159,28 @@ def _names_speakers(transcript: Path | None, participant: str | None) -> bool:
         return True
 
 
-def transcribed(
-    recordings: Sequence[Recording], model: ModelFolder, name: str | None, device: torch.device
-) -> tuple[list[Recording], dict[str, str]]:
-    """Give each recording that lacks a transcript which a model needs the text that ``transcribe`` would write.
+def prepared(
+    recordings: Sequence[Recording], model: ModelFolder, recogniser: str | None, device: torch.device
+) -> tuple[Features, dict[str, str]]:
+    """Refuse recordings without speech, and transcribe those that lack a transcript which the model needs.
 
     Args:
         recordings: The recordings, from ``read_for``.
         model: The trained model.
-        name: The speech recogniser, in place of the one that transcribed the training corpus.
-        device: Where it runs.
+        recogniser: The speech recogniser, in place of the one that transcribed the training corpus.
+        device: Where the models run.
 
     Returns:
-        The recordings, and the language of each that was clearly spoken in another than it was written in.
+        Their features, and the language of each that was clearly spoken in another than it was written in.
     """
+    refuse_speechless(model, recordings)
+    recordings, foreign = _transcribed(recordings, model, recogniser, device)
+    return Features(recordings, device), foreign
+
+
+def _transcribed(
+    recordings: Sequence[Recording], model: ModelFolder, name: str | None, device: torch.device
+) -> tuple[list[Recording], dict[str, str]]:
     if not (unwritten := {one.id for one in recordings if "text" in model.recipe.modalities and not one.transcript}):
         return list(recordings), {}
     from experiments.transcription.languages import spelt

@@ -12,7 +12,7 @@ from scipy.signal import find_peaks
 
 from experiments.corpus.formats.audio import waveform
 from experiments.corpus.recording import SAMPLE_RATE, Recording
-from experiments.diarization import voices
+from experiments.diarization import segments, voices
 from experiments.features import cache
 from experiments.features.markers import pitch
 from experiments.features.markers.frames import RATE, audible, levels, runs
@@ -20,11 +20,12 @@ from experiments.features.spectra import decibels, power_blocks
 from experiments.parallel import over_files
 from experiments.transcription.voice import speech_frames
 
-VERSION = 2  # Of the cached numbers.
+VERSION = 3  # Of the cached numbers.
 LEAST_SECONDS = 1.0  # Of speech.
 PIECES, PIECE = 6, 10 * SAMPLE_RATE  # A longer recording is judged by so many pieces, spread evenly.
 MOST_WINDOWS = 40  # Of the speaker encoder.
 SECOND_VOICE = 0.88  # The likeness under which a recording surely holds two voices.
+INTERRUPTED = 0.12  # So it does if this share of its speech is not that of each segment's main speaker.
 SILENT_BAND = 50  # In decibels under the mean level from 300 to 3,000 Hz.
 HELD = 30  # In frames. The pitch of a held vowel is judged over stretches of this length.
 WAVERING = 1.5e-3  # In octaves. A person cannot hold a pitch more steadily, and a machine does.
@@ -38,13 +39,15 @@ class Heard(NamedTuple):
     Attributes:
         speech: Its seconds of speech or of held vowels, which are counted only in a minute of it if that has enough.
         bandwidth: The highest frequency at which it has sound, in hertz.
-        likeness: How alike the two most different voices in it are, or NaN if the speaker encoder is not installed.
+        likeness: How alike the two most different voices in it are, or NaN without the diarize extra.
+        others: The share of its speech that is not that of the main speaker in each ten seconds.
         spectrum: The mean of its cepstral coefficients, and the log deviation of those and of their changes.
     """
 
     speech: float
     bandwidth: float
     likeness: float
+    others: float
     spectrum: np.ndarray
 
     @property
@@ -55,7 +58,7 @@ class Heard(NamedTuple):
     @property
     def two_voices(self) -> bool:
         """Whether a second voice was found in it."""
-        return self.likeness < SECOND_VOICE
+        return self.likeness < SECOND_VOICE or self.others > INTERRUPTED
 
 
 def hear(recordings: Sequence[Recording]) -> list[Heard]:
@@ -63,7 +66,7 @@ def hear(recordings: Sequence[Recording]) -> list[Heard]:
     entries = [cache.entry("heard", VERSION, one.digest, one.keep, voices.can_tell_voices()) for one in recordings]
     jobs = [(one, entry) for one, entry in zip(recordings, entries, strict=True) if not cache.has(entry)]
     over_files("Listening", _store, jobs, [one.audio or Path() for one, _ in jobs])
-    return [Heard(*found[:3].tolist(), np.array(found[3:])) for found in map(cache.load, entries)]  # type: ignore[call-arg]
+    return [Heard(*found[:4].tolist(), np.array(found[4:])) for found in map(cache.load, entries)]  # type: ignore[call-arg]
 
 
 def _store(recording: Recording, entry: Path) -> None:
@@ -80,16 +83,18 @@ def measured(samples: np.ndarray) -> Heard:
 
 
 def _measured(samples: np.ndarray) -> Heard:
-    frames, mel, likeness = speech_frames(samples, margins=False), voices.mel_frames(samples), 1.0
+    frames, mel = speech_frames(samples, margins=False), voices.mel_frames(samples)
+    likeness, others = 1.0 if voices.can_tell_voices() else np.nan, 0.0
     if len(frames) < LEAST_SECONDS * RATE:
         frames = np.union1d(frames, _held_vowels(samples))
     elif voices.can_tell_voices() and (spare := len(frames) - voices.WINDOW) > 2 * voices.WINDOW:
         starts = np.arange(0, spare + 1, max(voices.WINDOW // 2, spare // MOST_WINDOWS))
         likeness = voices.halved(voices.embedded(mel[frames], starts), starts)[1]
+        others = 1 - segments.agreement(segments.segmented(samples, frames, PIECE), 0 * frames)
     cepstra = dct(decibels(mel[frames] if len(frames) else mel), norm="ortho")[:, :COEFFICIENTS]
     changes = cepstra - np.roll(cepstra, LAG, 0)
     spectrum = np.r_[cepstra.mean(0)[1:], np.log(np.r_[cepstra.std(0), changes.std(0)] + 1e-3)]
-    return Heard(len(frames) / RATE, _bandwidth(samples), likeness if voices.can_tell_voices() else np.nan, spectrum)
+    return Heard(len(frames) / RATE, _bandwidth(samples), likeness, others, spectrum)
 
 
 def _mean_spectrum(samples: np.ndarray, size: int) -> np.ndarray:

@@ -1,12 +1,15 @@
 """How a run's recordings were prepared, which new ones must be too. Loads without torch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 from experiments.config.data import DataOptions
+from experiments.corpus.derived import TRANSCRIPTION
 from experiments.corpus.recording import Recording
 from search_spaces.spec import Spec, load_json
 
+RECOGNISER = "openai/whisper-small"  # the default one
 Audio = Literal["marked", "whole"] | None
 
 
@@ -24,12 +27,12 @@ class Inputs(Spec):
 def is_automatic(recording: Recording) -> bool:
     """Tell whether a speech recogniser wrote the text of ``recording``: just now, in ``transcribe``, or as its JSON."""
     file = recording.transcript
-    return not file or file.suffix.lower() == ".json" or (file.parent.parent / "transcription.json").exists()
+    return not file or file.suffix.lower() == ".json" or _record(file).exists()
 
 
 def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOptions) -> Inputs:
     """Return how ``recordings`` were prepared, given the ``audio`` rule in effect and the corpus's ``options``."""
-    notes = {one.transcript.parent.parent / "transcription.json" for one in recordings if one.transcript}
+    notes = {_record(one.transcript) for one in recordings if one.transcript}
     made = load_json(note) if len(notes) == 1 and (note := notes.pop()).exists() else {}
     return Inputs(
         audio=audio,
@@ -39,3 +42,7 @@ def inputs_of(recordings: Sequence[Recording], audio: Audio, options: DataOption
         language=made.get("language"),
         verbatim=made.get("verbatim", False),
     )
+
+
+def _record(transcript: Path) -> Path:
+    return transcript.parent.parent / TRANSCRIPTION

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from experiments.config.data import names
 from experiments.console import say
-from experiments.corpus.derived import file_name, replace_manifest
+from experiments.corpus.derived import TRANSCRIPTION, file_name, replace_manifest
 from experiments.corpus.formats.marks import write_segmentation
 from experiments.corpus.formats.reading import read_text
 from experiments.corpus.listing import some
@@ -26,7 +26,7 @@ class Folder:
     """The folder at ``path``, with its transcripts, its manifest and the settings that they were made with."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.manifest, self.settings = path, path / "manifest.csv", path / "transcription.json"
+        self.path, self.manifest, self.settings = path, path / "manifest.csv", path / TRANSCRIPTION
         self.errors = path / "wer.csv"
         if path.suffix.lower() == ".csv" or path.is_file():
             raise InputError(f"--out {path}: name a folder, which will hold the transcripts and manifest.csv")

@@ -253,19 +253,19 @@ def check(
 def diarize(
     path: Annotated[Path, Argument(help="A manifest, a corpus folder or one audio file.")],
     out: Annotated[Path | None, Option(help="The folder for the segmentations and the new manifest.")] = None,
-    participant: Annotated[
+    participant_speaks: Annotated[
         Literal["most", "least", "first", "second"] | None,
         Option(help="Whether the participant speaks most, least, first or second. Without it, most."),
     ] = None,
     channel: Annotated[str | None, Option(help="The participant's own channel: left, right or a number.")] = None,
-    speakers: Annotated[int | None, Option(min=2, max=8, help="The most people in a recording. Without it, 2.")] = None,
+    speakers: Annotated[int | None, Option(help="The most people in a recording. Without it, 2.")] = None,
     set_: Set = None,
 ) -> None:
     """Find who speaks when in interviews, on this machine, and write a new manifest that cuts the interviewer out."""
     options = data_settings_of(set_).data
     from nas.workflows.diarize import run
 
-    found = run(path, options, out=out, participant=participant, channel=channel, speakers=speakers)
+    found = run(path, options, out=out, participant=participant_speaks, channel=channel, speakers=speakers)
     print(*found.to_check, f"Wrote {found.manifest}", sep="\n")
 
 

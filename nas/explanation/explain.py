@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from experiments.console import say
-from experiments.corpus.recording import Recording, heard_seconds
+from experiments.corpus.recording import heard_seconds
 from experiments.features.store import Features
 from experiments.inference.ensemble import fitted, predict
 from experiments.runs.model_folder import ModelFolder
@@ -79,17 +79,17 @@ class Explanation:
     warnings: tuple[str, ...] = ()
 
 
-def explain(folder: ModelFolder, recording: Recording, runtime: Runtime) -> Explanation:
+def explain(folder: ModelFolder, features: Features, runtime: Runtime) -> Explanation:
     """Explain a trained model's output for one recording.
 
     Args:
         folder: The trained model.
-        recording: The recording, read as the model's training recordings were.
+        features: The one recording, read as the model's training recordings were.
         runtime: Where the model runs.
     """
     genotype = folder.recipe.genotype(folder.genotype.provenance)  # with the encoders as they can be loaded here
-    features, reference = Features([recording], runtime.device), read_reference(folder.path)
-    prediction = predict(folder, [recording], runtime).drop(columns="id").iloc[0].to_dict()
+    (recording,), reference = features.recordings, read_reference(folder.path)
+    prediction = predict(folder, features, runtime).drop(columns="id").iloc[0].to_dict()
     output, contrast = _explained(folder.names, list(prediction.values()), adds_up(genotype))
     whole, members = Explanation(prediction, output, heard_seconds(recording)), []
     readers, effects = defaultdict[Hashable, list[Reader]](list), defaultdict[str, float](float)

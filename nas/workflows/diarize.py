@@ -18,6 +18,8 @@ from search_spaces.errors import InputError
 from search_spaces.spec import load_json
 
 CHANNELS = {"left": 1, "right": 2}
+ORDERS = "most", "least", "first", "second"
+MOST_SPEAKERS = 8
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,14 @@ def run(
     """
     if idle := options.changed("test_fraction", "split_seed", "audio"):
         raise InputError(f"data.{idle[0]} does not apply to diarize, which hears every recording whole")
+    if participant not in (None, *ORDERS):
+        raise InputError(f"the participant speaks {', '.join(ORDERS[:-1])} or {ORDERS[-1]}, and not '{participant}'")
+    if speakers not in (None, *range(2, MOST_SPEAKERS + 1)):
+        raise InputError(f"--speakers {speakers}: name from 2 to {MOST_SPEAKERS}")
     if channel is None:
-        require("diarize", "diarize without --channel", "resemblyzer")
+        require("diarize", "diarize without --channel", "resemblyzer", "onnxruntime")
     elif participant or speakers:
-        raise InputError("--participant and --speakers have no effect, because --channel says who the participant is")
+        raise InputError("--participant-speaks and --speakers have no effect, because --channel names the participant")
     elif not re.fullmatch(r"left|right|[1-9]\d?", channel := channel.lower()):
         raise InputError(f"--channel {channel}: name left, right, or a channel's number from 1")
     corpus = load_corpus(path, options.model_copy(update={"audio": "whole"}), audio=True, text=False, labels=False)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from experiments.console import say
+from experiments.diarization import segments
+from experiments.diarization.voices import can_tell_voices
 from experiments.runs.model_folder import open_model
 from nas.study.plan import Plan
 from search_spaces.branches.base import Branch
@@ -29,9 +31,11 @@ def run(path: Path | None, plan: Plan | None, more: list[str]) -> Iterator[tuple
     elif path:
         branches += [branch for one in read_genotype(path).members for branch in one.architecture.branches.values()]
     names += [name for branch in branches for name in branch.downloads] + more
-    if not names:
+    if not (names or can_tell_voices()):
         raise InputError("there is nothing to fetch: this model has no pretrained part")
     if plan and plan.preset.endswith("-demo"):
         say("Without --data these are the demo's models, and a corpus's may differ.")
     for name in dict.fromkeys(names):
         yield name, pretrained.locate(name, "--speech-model, --text-model or --model")
+    if can_tell_voices():  # retrain and predict then listen for a second voice
+        yield segments.MODEL, segments.model_file().parent

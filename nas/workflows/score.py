@@ -30,8 +30,8 @@ from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.inference.columns import column_values
 from experiments.inference.ensemble import by_seed
-from experiments.inference.recordings import is_one_recording, read_for, transcribed
-from experiments.limits.judging import doubts_of, refuse_speechless, sentences
+from experiments.inference.recordings import is_one_recording, prepared, read_for
+from experiments.limits.judging import doubts_of, sentences
 from experiments.runs import paths
 from experiments.runs.folder import count_scoring, run_folder
 from experiments.runs.model_folder import ModelFolder
@@ -88,10 +88,10 @@ def run(
         raise InputError(f"{data}: no recording has {'a score' if task == 'mmse' else 'a label'}. Use `predict`.")
     refuse_trained(corpus.recordings, known, model.card.trained, data, other_people)
     names, cautions = _outcome(model, corpus.recordings, data, changes)
-    refuse_speechless(model, corpus.recordings)
-    cohort, foreign = transcribed(corpus.recordings, model, recogniser, runtime.device)
-    sample, predictions = Sample((), tuple(cohort), corpus.name, corpus.synthetic), by_seed(model, cohort, runtime)
-    cautions += sentences(doubts_of(model, Features(cohort, runtime.device), foreign))
+    features, foreign = prepared(corpus.recordings, model, recogniser, runtime.device)
+    cohort = list(features.recordings)
+    sample, predictions = Sample((), tuple(cohort), corpus.name, corpus.synthetic), by_seed(model, features, runtime)
+    cautions += sentences(doubts_of(model, features, foreign))
     for name in by:  # a mistyped one is refused before anything is written
         by_column(with_own_columns(predictions, cohort, task)[:0], name, task, "")
     record = {"task": task, "model": model.digest, "training.seeds": model.genotype.training.seeds}

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from experiments.console import say
 from experiments.corpus.carrying import SPLIT
 from experiments.corpus.loading import WARNING
-from experiments.corpus.recording import Recording
 from experiments.files import write_bytes
 from experiments.inference.onnx_file import check_exportable, onnx_bytes
 from experiments.runs.export import export
@@ -28,6 +27,7 @@ from search_spaces.genotype import Genotype
 if TYPE_CHECKING:
     import pandas as pd
 
+    from experiments.features.store import Features
     from experiments.training.runtime import Runtime
     from nas.explanation.explain import Explanation
 
@@ -63,11 +63,10 @@ class TrainedModel:
         sample_rate: int | None,
         settings: Mapping[str, Any] | None,
         **how: Any,
-    ) -> tuple[list[Recording], Runtime, dict[str, str]]:
+    ) -> tuple[Features, Runtime, dict[str, str]]:
         from experiments.corpus.sources import DEMO
         from experiments.inference.in_memory import as_files
-        from experiments.inference.recordings import read_for, transcribed
-        from experiments.limits.judging import refuse_speechless
+        from experiments.inference.recordings import prepared, read_for
         from experiments.training.runtime import choose_runtime
 
         runtime = choose_runtime(self.device)
@@ -93,12 +92,11 @@ class TrainedModel:
             path, words = files.enter_context(as_files(audio, sample_rate, text))
             how["transcript"] = how["transcript"] or words
         found = read_for(self.folder, path or DEMO, changes=settings, **how).recordings
-        refuse_speechless(self.folder, found)
-        recordings, foreign = transcribed(found, self.folder, how["recogniser"], runtime.device)
+        features, foreign = prepared(found, self.folder, how["recogniser"], runtime.device)
         if not self.warned:
             self.warned = True
             say(f"{NOTICE} The model was trained on {self.source}.")
-        return recordings, runtime, foreign
+        return features, runtime, foreign
 
     def predict(
         self,
@@ -133,18 +131,18 @@ class TrainedModel:
             columns: The value of each column that the model reads, or a manifest that holds them.
         """
         from experiments.inference.ensemble import decided
-        from experiments.limits.judging import sentences
+        from experiments.limits.judging import doubts_of, sentences
 
         if show_transcript and ("text" not in self.folder.recipe.modalities or by_person):
             cause = "--by-person pools several recordings" if by_person else "this model reads no text"
             raise InputError(f"--show-transcript has no effect, because {cause}")
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "columns": columns}
         with ExitStack() as files:
-            recordings, runtime, foreign = self._recordings(
+            features, runtime, foreign = self._recordings(
                 files, audio, text, sample_rate, settings, by_person=by_person, **how
             )
-            table = decided(self.folder, recordings, runtime, by_person)
-            doubts = self._doubts(recordings, runtime, foreign)
+            table = decided(self.folder, features, runtime, by_person)
+            recordings, doubts = features.recordings, doubts_of(self.folder, features, foreign)
             if show_transcript:
                 sources = ["automatic" if is_automatic(one) else "given" for one in recordings]
                 table = table.assign(transcript=[one.text for one in recordings], transcript_source=sources)
@@ -157,12 +155,6 @@ class TrainedModel:
         for warning in table.attrs["warnings"]:
             say(WARNING + warning)
         return table
-
-    def _doubts(self, recordings: list[Recording], runtime: Runtime, foreign: dict[str, str]) -> dict[str, list[str]]:
-        from experiments.features.store import Features
-        from experiments.limits.judging import doubts_of
-
-        return doubts_of(self.folder, Features(recordings, runtime.device), foreign)
 
     def explain(
         self,
@@ -188,7 +180,7 @@ class TrainedModel:
         """
         require("explain", "explain", "captum")
         from experiments.inference.recordings import is_one_recording
-        from experiments.limits.judging import sentences
+        from experiments.limits.judging import doubts_of, sentences
         from nas.explanation.explain import explain
         from nas.explanation.page import render_explanation
 
@@ -199,9 +191,9 @@ class TrainedModel:
         if page:
             check_replaceable(page)
         how = {"transcript": transcript, "segmentation": segmentation, "recogniser": recogniser, "columns": columns}
-        (recording,), runtime, foreign = self._recordings(ExitStack(), audio, None, None, settings, **how)
-        found = explain(self.folder, recording, runtime)
-        warnings = sentences(self._doubts([recording], runtime, foreign))
+        features, runtime, foreign = self._recordings(ExitStack(), audio, None, None, settings, **how)
+        (recording,), found = features.recordings, explain(self.folder, features, runtime)
+        warnings = sentences(doubts_of(self.folder, features, foreign))
         automatic = "text" in self.folder.recipe.modalities and is_automatic(recording)
         found = replace(found, automatic=automatic, warnings=tuple(warnings))
         for warning in warnings:

@@ -82,6 +82,21 @@ def locate(name: str, option: str) -> Path:
     return found
 
 
+def one_file(name: str, file: str, user: str) -> Path:
+    """Return a ``file`` of the hub's model ``name``, which ends in @COMMIT. An error says that ``user`` needs it."""
+    from huggingface_hub import hf_hub_download
+
+    repository, _, commit = name.partition("@")
+    try:
+        return Path(hf_hub_download(repository, file, revision=commit))
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelUnavailable(
+            f"cannot load the model '{repository}', which {user} needs: {reason}\n"
+            "With internet, the same command or `dementia-nas fetch` downloads it."
+        ) from None
+
+
 def _is_local(name: str) -> bool:
     return Path(name).expanduser().is_dir()
 

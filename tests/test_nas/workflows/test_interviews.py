@@ -1,6 +1,8 @@
 """Raw interviews: ``diarize``, and what ``predict`` and ``check`` refuse or warn of."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,11 @@ import soundfile
 import soxr
 
 from experiments.config.data import DataOptions
-from experiments.corpus.formats.audio import waveform
+from experiments.corpus.formats.audio import decode, waveform
 from experiments.corpus.formats.marks import complement, length
 from experiments.corpus.loading import load_corpus
+from experiments.diarization import segments
+from experiments.diarization.interview import ALONE, Rule, participant_of
 from experiments.diarization.turns import by_voice
 from experiments.limits.describing import _cloud, distances
 from experiments.limits.hearing import measured
@@ -76,8 +80,10 @@ def test_diarize_cuts_out_whoever_speaks_less_and_keeps_corrections(command, sid
     file.write_text("speaker,begin,end\nINV,0,2500\nPAR,2500,18000\n")
     command("diarize", "call.wav", "--out", "a")
     assert cut_out("a/manifest.csv") == ((0, 2.5),)
-    assert "other options" in command("diarize", "call.wav", "--out", "a", "--participant", "first", status=2).err
-    command("diarize", "call.wav", "--out", "b", "--participant", "first")
+    assert (
+        "other options" in command("diarize", "call.wav", "--out", "a", "--participant-speaks", "first", status=2).err
+    )
+    command("diarize", "call.wav", "--out", "b", "--participant-speaks", "first")
     assert seconds_wrong(cut_out("b/manifest.csv"), complement(TURNS, 18)) < 2
 
 
@@ -87,6 +93,46 @@ def test_diarize_lists_close_calls_and_recordings_without_speech(command, sides)
     out = command("diarize", "calls", "--out", "a").out
     assert "who the participant is: even." in out and "nothing is cut out: noise." in out
     assert pd.read_csv("a/speakers.csv")["others_seconds"].tolist() == pytest.approx([5.5, 0], abs=0.6)
+
+
+def test_a_single_short_prompt_is_cut_out_and_a_lone_voice_is_left_whole(demo):
+    for one in demo[:3]:
+        found, ((start, end),) = by_voice(decode(one.audio), 2), one.interviewer
+        ((first, last),) = found.spans(participant_of(found, Rule())[0])
+        assert (first, last) == pytest.approx((start, end), abs=0.6)
+        assert participant_of(by_voice(waveform(one), 2), Rule())[1] == ALONE
+
+
+def test_local_speakers_are_matched_whatever_their_numbers_in_each_segment():
+    who = np.repeat([0, 1, 0], [50, 20, 50])
+    found = [
+        segments.Segment(rows, np.eye(3)[np.array(numbers)[who[rows]]], np.ones(80))
+        for rows, numbers in ((slice(0, 80), (2, 0)), (slice(40, 120), (0, 1)))
+    ]
+    assert segments.matched(found, np.eye(2)[0 * who]) == pytest.approx(np.eye(2)[who])
+    assert [segments.agreement(found, one) for one in (who, 1 - who, 0 * who)] == [1, 1, 0.75]
+
+
+def test_onnxruntime_is_imported_only_once_its_telemetry_is_off():
+    code = (
+        "import os, sys\nfrom experiments.diarization import segments\n"
+        "watch = lambda event, args: event == 'import' and args[0] == 'onnxruntime' and print(os.environ[SWITCH])\n"
+        "SWITCH = 'ORT_DISABLE_TELEMETRY'\ndel os.environ[SWITCH]\nassert 'onnxruntime' not in sys.modules\n"
+        "sys.addaudithook(watch)\nsegments._session()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split()[0] == "1"
+
+
+def test_python_diarises_and_then_transcribes(sides, ctc, tmp_path):
+    audio = write_audio(tmp_path / "call.wav", sides.sum(0))
+    with pytest.raises(api.InputError, match="not 'loudest'"):
+        api.diarize(audio, participant_speaks="loudest", out=tmp_path / "a")
+    with pytest.raises(api.InputError, match="from 2 to 8"):
+        api.diarize(audio, speakers=1, out=tmp_path / "a")
+    found = api.diarize(audio, participant_speaks="least", out=tmp_path / "a")
+    written = api.transcribe(found.manifest, model=ctc, out=tmp_path / "b")
+    assert seconds_wrong(cut_out(written.manifest), complement(TURNS, 18)) < 2
+    assert api.load_corpus(written.manifest).recordings[0].transcript.read_text().strip()
 
 
 def test_a_third_voice_is_found_only_if_it_may_be_there(demo, sides):

@@ -167,9 +167,12 @@ def test_the_python_interface_goes_from_a_corpus_to_a_prediction(tiny_manifest, 
         api.search(corpus, settings={"training.rate": -1})
 
 
-def test_fetch_lists_the_models_that_a_search_or_a_genotype_needs(command, tiny_text, tiny_speech):
+def test_fetch_lists_the_models_that_a_search_or_a_genotype_needs(command, monkeypatch, tiny_text, tiny_speech):
     out = command(
         "fetch", "--space", "joint", "--teacher", tiny_speech, "--text-model", tiny_text, "--speech-model", tiny_speech
     ).out
-    assert sorted(line.partition(":")[0] for line in out.splitlines()) == sorted([tiny_text, tiny_speech])
+    assert sorted(line.partition(":")[0] for line in out.splitlines()) == sorted(
+        [tiny_text, tiny_speech, "onnx-community/pyannote-segmentation-3.0"]
+    )
+    monkeypatch.setattr("nas.workflows.fetch.can_tell_voices", lambda: False)
     assert "nothing to fetch" in command("fetch", "--modalities", "speech", "--teacher", "none", status=2).err
