@@ -43,7 +43,7 @@ def participant_of(speech: Speech, rule: Rule) -> tuple[int, str | None]:
     if rule.participant in ("first", "second"):
         return speakers[firsts.argsort()[int(rule.participant == "second")]], unsure
     pair = sizes.argsort()[:: 1 if rule.participant == "least" else -1][:2]
-    return speakers[pair[0]], unsure or (CLOSE_CALL if sizes[pair].min() > CLOSE * sizes[pair].max() else None)
+    return speakers[pair[0]], CLOSE_CALL if sizes[pair].min() > CLOSE * sizes[pair].max() else unsure
 
 
 def segment(recording: Recording, file: Path, rule: Rule) -> None:
