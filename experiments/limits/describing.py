@@ -1,16 +1,19 @@
 """Sums up some recordings as the limits that new ones are held to."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from experiments.config.recipe import Recipe
 from experiments.corpus.recording import Recording, heard_seconds
-from experiments.features.store import Features
 from experiments.limits.aggregates import Bounds, Cloud, Limits
 from experiments.limits.hearing import Heard, hear
 from experiments.limits.wording import common_share, language_of
 from experiments.runs.reference import FEWEST_SPEAKERS, rounded
+
+if TYPE_CHECKING:
+    from experiments.features.store import Features
 
 SAMPLE = 48  # The training recordings whose sound is measured.
 MOST_INTERVIEWS = 0.2  # The share of them that may hold a second voice, in a corpus of one voice.

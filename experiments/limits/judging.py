@@ -3,13 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from experiments.corpus.listing import some
 from experiments.corpus.recording import Recording, heard_seconds
 from experiments.corpus.visits import heading_among
-from experiments.features.store import Features
 from experiments.limits.aggregates import Bounds, Limits, read_limits
 from experiments.limits.describing import distances, embeddings, limits_of, spectra
 from experiments.limits.hearing import LEAST_SECONDS, Heard, hear
@@ -17,6 +17,9 @@ from experiments.limits.wording import common_share
 from experiments.runs.facts import LANGUAGE
 from experiments.runs.model_folder import ModelFolder
 from search_spaces.errors import InputError
+
+if TYPE_CHECKING:
+    from experiments.features.store import Features
 
 LENGTH, BANDWIDTH, COMMON = 2.0, 1.5, 2.0  # The factors by which each may lie beyond the training set's percentile.
 NO_SPEECH = f"There is no speech, or less than {LEAST_SECONDS:g} s of it"

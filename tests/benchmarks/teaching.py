@@ -44,6 +44,7 @@ from search_spaces.darts.topology import OPERATIONS
 from search_spaces.spec import load_json
 from tests.benchmarks.labelled import FOLDS, features_of, name_of, splits
 
+STUDENTS = "searched", "random", "DARTS_V2"
 LEAST_SHARE = 0.8
 DARTS_V2_SHAPES = list(product((4, 5, 6), (8, 16, 24, 32)))  # With fewer than 4 cells it does far worse.
 TUNING_STEPS, TUNING_BATCH, TUNING_RATE = 50, 8, 1e-3
@@ -135,9 +136,14 @@ def report(folder, features):
         for found in (one for file in folder.glob(f"fold{seed}/*.json") if "system" in (one := load_json(file))):
             tables.setdefault(found["system"], []).append(people.assign(seed=0, probability=found.pop("probability")))
             rows.append({"seed": seed, **found})
-    aucs = {name: score(pd.concat(parts, ignore_index=True), "binary")["auc"] for name, parts in tables.items()}
+    whole = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
+    students = sum(whole[name]["probability"] for name in STUDENTS) / len(STUDENTS)
+    whole["the three students, averaged"] = whole["searched"].assign(probability=students)
+    aucs = {name: score(found, "binary")["auc"] for name, found in whole.items()}
     table = pd.DataFrame(rows).groupby("system").mean().drop(columns="seed")
-    table = table.join(pd.DataFrame(aucs).T[["mean", "low", "high"]].astype(float).rename(columns={"mean": "auc"}))
+    table = table.join(
+        pd.DataFrame(aucs).T[["mean", "low", "high"]].astype(float).rename(columns={"mean": "auc"}), how="right"
+    )
     losses = pd.DataFrame(rows).pivot(index="seed", columns="system", values="loss").dropna(axis=1, how="all")
     print(f"\n{folder.name}\n{table.round(3).to_string()}\n{losses.round(4)}")
     print(f"The search wins in {(losses.idxmin(axis=1) == 'searched').sum()} of {len(searches)} seeds.")
