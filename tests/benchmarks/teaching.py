@@ -136,7 +136,7 @@ def report(folder, features):
         for found in (one for file in folder.glob(f"fold{seed}/*.json") if "system" in (one := load_json(file))):
             tables.setdefault(found["system"], []).append(people.assign(seed=0, probability=found.pop("probability")))
             rows.append({"seed": seed, **found})
-    whole = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
+    whole = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if len(parts) == FOLDS}
     students = sum(whole[name]["probability"] for name in STUDENTS) / len(STUDENTS)
     whole["the three students, averaged"] = whole["searched"].assign(probability=students)
     aucs = {name: score(found, "binary")["auc"] for name, found in whole.items()}
