@@ -10,11 +10,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from experiments.config.recipe import Recipe, recipe_of
 from experiments.config.settings import Settings
 from experiments.corpus.sample import read_corpus
 from experiments.corpus.splits import folds
+from experiments.evaluation.intervals import score
 from experiments.features.store import Features
 from experiments.files import write_json
 from experiments.training.jobs import complete
@@ -23,6 +25,7 @@ from experiments.training.retraining import Refit
 from experiments.training.runtime import choose_runtime
 from nas.study.planning import make_plan
 from nas.study.winner import search
+from search_spaces.spec import load_json
 
 FOLDS = 5
 CELLS = "label-only cells"
@@ -59,6 +62,25 @@ def fold(name, features, seed, file, runtime, advance):
     write_json(file, {"system": name, "probability": found["probability"].tolist()})
 
 
+def results(folder, seed):
+    return [found for file in folder.glob(f"fold{seed}/*.json") if "system" in (found := load_json(file))]
+
+
+def predictions(folder, features):
+    """Return the held-out predictions of each system that has finished every fold in ``folder``."""
+    tables = {}
+    for seed, (_, held) in enumerate(splits(features)):
+        people = pd.DataFrame([vars(features.recordings[row]) for row in held])[["id", "speaker", "label"]]
+        for found in results(folder, seed):
+            tables.setdefault(found["system"], []).append(people.assign(seed=0, probability=found["probability"]))
+    return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if len(parts) == FOLDS}
+
+
+def aucs_of(tables):
+    aucs = pd.DataFrame({name: score(table, "binary")["auc"] for name, table in tables.items()}).T
+    return aucs[["mean", "low", "high"]].astype(float).rename(columns={"mean": "auc"})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
@@ -78,6 +100,8 @@ def main():
     for file in jobs:
         file.parent.mkdir(parents=True, exist_ok=True)
     complete(jobs, runtime, "Folds")
+    for corpus, features in corpora.items():
+        print(f"\n{corpus}\n{aucs_of(predictions(options.out / corpus, features)).round(3).to_string()}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,6 @@ from torch.nn import functional as F
 
 from experiments.config.changes import TEACHER, parse_changes
 from experiments.evaluation.baselines import Baselines
-from experiments.evaluation.intervals import score
 from experiments.files import write_json
 from experiments.training.calibration import Outcomes
 from experiments.training.jobs import complete
@@ -42,7 +41,7 @@ from search_spaces.branches.taught.student import pooled
 from search_spaces.darts.derivation import DARTS_V2, random_cells
 from search_spaces.darts.topology import OPERATIONS
 from search_spaces.spec import load_json
-from tests.benchmarks.labelled import FOLDS, features_of, name_of, splits
+from tests.benchmarks.labelled import FOLDS, aucs_of, features_of, name_of, predictions, results, splits
 
 STUDENTS = "searched", "random", "DARTS_V2"
 LEAST_SHARE = 0.8
@@ -130,20 +129,13 @@ def fold(data, features, seed, changes, file, runtime, advance):
 
 
 def report(folder, features):
-    rows, tables, searches = [], {}, [load_json(file) for file in sorted(folder.glob("fold*/search.json"))]
-    for seed, (_, held) in enumerate(splits(features)):
-        people = pd.DataFrame([vars(features.recordings[row]) for row in held])[["id", "speaker", "label"]]
-        for found in (one for file in folder.glob(f"fold{seed}/*.json") if "system" in (one := load_json(file))):
-            tables.setdefault(found["system"], []).append(people.assign(seed=0, probability=found.pop("probability")))
-            rows.append({"seed": seed, **found})
-    whole = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items() if len(parts) == FOLDS}
-    students = sum(whole[name]["probability"] for name in STUDENTS) / len(STUDENTS)
-    whole["the three students, averaged"] = whole["searched"].assign(probability=students)
-    aucs = {name: score(found, "binary")["auc"] for name, found in whole.items()}
-    table = pd.DataFrame(rows).groupby("system").mean().drop(columns="seed")
-    table = table.join(
-        pd.DataFrame(aucs).T[["mean", "low", "high"]].astype(float).rename(columns={"mean": "auc"}), how="right"
-    )
+    searches = [load_json(file) for file in sorted(folder.glob("fold*/search.json"))]
+    rows = [{"seed": seed, **found} for seed in range(FOLDS) for found in results(folder, seed)]
+    tables = predictions(folder, features)
+    students = sum(tables[name]["probability"] for name in STUDENTS) / len(STUDENTS)
+    tables["the three students, averaged"] = tables["searched"].assign(probability=students)
+    table = pd.DataFrame(rows).drop(columns=["seed", "probability"]).groupby("system").mean()
+    table = table.join(aucs_of(tables), how="right")
     losses = pd.DataFrame(rows).pivot(index="seed", columns="system", values="loss").dropna(axis=1, how="all")
     print(f"\n{folder.name}\n{table.round(3).to_string()}\n{losses.round(4)}")
     print(f"The search wins in {(losses.idxmin(axis=1) == 'searched').sum()} of {len(searches)} seeds.")
