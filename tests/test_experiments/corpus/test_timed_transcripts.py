@@ -140,6 +140,11 @@ def test_who_speaks_most_is_not_guessed_in_a_close_call(tmp_path):
         read(path, "most")
 
 
+def test_a_tagged_interviewer_is_not_the_participant_however_much_they_say(tmp_path):
+    (path := tmp_path / "a.txt").write_text("Interviewer: Tell me all that you see in this picture.\nAnna: a boy\n")
+    assert joined(read_transcript(path, "most"), participant=True) == "a boy"
+
+
 def test_whisper_names_no_speaker_and_so_gives_no_segmentation(tmp_path):
     whisperx(path := tmp_path / "a.json", [(None, *one[1:]) for one in TALK if one[0] == "PAR"])
     assert read(path) == (TEXT, None, None)

@@ -72,13 +72,13 @@ def _turn(lines: list[Line], participants: set[str], path: Path) -> Turn:
 
 
 def _speaks_most(turns: list[list[Line]], path: Path) -> str | None:
-    """Return the tag that has clearly the most text, or None if the tags name roles and so need no choosing."""
+    """Return the tag that has clearly the most text, other than an interviewer's, or None if all tags name roles."""
     said = Counter[str]()
     for turn in turns:
         said[turn[0].speaker or ""] += len(_spoken(turn))
     if all(map(role, said)) or any(role(tag) == "participant" for tag in said):
         return next((tag for tag in said if role(tag) == "participant"), None)
-    (tag, most), *others = said.most_common(2)
+    (tag, most), *others = [(tag, size) for tag, size in said.most_common() if not role(tag)]
     if others and others[0][1] > CLOSE * most:
         raise InputError(f"{path}: two speakers say about as much. Change the participant's tag to PAR in this file.")
     return tag
