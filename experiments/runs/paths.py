@@ -192,3 +192,8 @@ def exhibit_stem(run: Path, number: str) -> Path:
 
 def _part_name(seed: int, fold: int) -> str:
     return f"seed{seed}-fold{fold}"
+
+
+def made_from(kind: str, corpus: str) -> Path:
+    """Return the folder, without --out, of what is made of the ``corpus`` of this name. ``kind`` says what that is."""
+    return RUNS / re.sub(r"[^\w-]+", "-", f"{kind}-{corpus}")

@@ -12,7 +12,7 @@ from experiments.corpus.listing import some
 from experiments.corpus.loading import load_corpus
 from experiments.files import write_json
 from experiments.parallel import over_files
-from experiments.runs.paths import RUNS
+from experiments.runs.paths import made_from
 from nas.extras import require
 from search_spaces.errors import InputError
 from search_spaces.spec import load_json
@@ -68,7 +68,7 @@ def run(
     from experiments.diarization.interview import Rule, doubts_in, segment
 
     rule = Rule(participant or "most", speakers or 2, CHANNELS.get(channel) or int(channel) if channel else None)
-    folder = out or RUNS / re.sub(r"[^\w-]+", "-", f"diarized-{corpus.name}")
+    folder = out or made_from("diarized", corpus.name)
     _claim(folder, rule._asdict())
     files = [folder / "segmentation" / f"{file_name(one, None)}.csv" for one in corpus.recordings]
     waiting = [(one, file, rule) for one, file in zip(corpus.recordings, files, strict=True) if not file.exists()]

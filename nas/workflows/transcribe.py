@@ -1,6 +1,5 @@
 """Makes transcripts, and a new manifest that lists them, for a corpus that has only audio."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from experiments.corpus.listing import some
 from experiments.corpus.loading import load_corpus
 from experiments.corpus.recording import Recording
 from experiments.files import write_text
-from experiments.runs.paths import RUNS
+from experiments.runs.paths import made_from
 from experiments.transcription.folder import Folder
 from experiments.transcription.wer import word_errors
 from search_spaces.encoders import pretrained
@@ -49,7 +48,7 @@ def run(
     corpus = load_corpus(path, options, audio=True, text=False, labels=False)
     for note in corpus.notes:
         say(note)
-    folder = Folder(out or RUNS / re.sub(r"[^\w-]+", "-", f"transcribed-{corpus.name}"))
+    folder = Folder(out or made_from("transcribed", corpus.name))
 
     from experiments.training.runtime import choose_runtime
     from experiments.transcription.languages import spelt
