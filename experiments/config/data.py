@@ -12,7 +12,8 @@ from search_spaces.spec import Spec
 
 # One term of data.speaker: where the person is named and, for a name, which of its parts.
 SPEAKER_TERM = re.compile(
-    r"class|(?:column|filled):.+|(?:id|name|transcript|folder[2-9]?)(?::(?:[1-9]\d*(?:-[1-9]\d*)?|last[1-9]))?"
+    r"class|(?:column|filled):.+|(?:id|name|transcript|folder[2-9]?|speaker(?=:))"
+    r"(?::(?:[1-9]\d*(?:-[1-9]\d*)?|(?:last|cut)[1-9]))?"
 )
 
 

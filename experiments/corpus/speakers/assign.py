@@ -8,10 +8,11 @@ from experiments.corpus.formats.tables import Sheet, refuse_error
 from experiments.corpus.listing import Listing, some
 from experiments.corpus.speakers import columns
 from experiments.corpus.speakers.clues import Clues, classes, grouped
-from experiments.corpus.speakers.repeats import Suspect, suspects
+from experiments.corpus.speakers.repeats import Suspect, holds_topics, suspects, with_occasions
 from search_spaces.errors import InputError
 
 EACH = "recording"  # the data.speaker that says that every recording is of another person
+ANOTHER = "if each recording is another person"
 MOST_OFFERS = 3
 
 
@@ -53,7 +54,7 @@ def stop_at_repeats(listing: Listing, clues: Clues, headings: Sequence[str], tak
         else:
             doubt = f"{'Parts of the' if rest else 'The'} {what.get(source, 'folder names')} repeat"
         offers = {one.setting: offer(clues, one) for one in found}
-        stop(listing, f"{doubt} the way people do.", offers | {EACH: "if each recording is another person"})
+        stop(listing, f"{doubt} the way people do.", offers | {EACH: ANOTHER})
 
 
 def by_setting(listing: Listing, clues: Clues, setting: str) -> list[str]:
@@ -97,28 +98,37 @@ def from_table(listing: Listing, clues: Clues, table: Sheet, setting: str | None
         strict: Whether to stop where it is unclear who is who.
     """
     candidates = columns.person_columns(table.cells, table.headings.get("speaker"))
+    if setting == EACH:
+        candidates = [one for one in candidates if not holds_topics(clues, one)]
     stated = setting not in (None, EACH)
     terms = [term.partition(":") for term in names(setting)]
     used = [clues.heading(rest) for kind, _, rest in terms if kind in ("column", "filled")]
-    used = used if stated else candidates[:1]
+    if not stated or any(kind == "speaker" for kind, _, _ in terms):
+        used += candidates[:1]
     for heading in used:
         for (where, _), cell in zip(table.rows, table.cells[heading], strict=True):
             refuse_error(where, heading, cell)
     named = {one: columns.named_cells(table.cells[one]) for one in (*used, *candidates)}
     clues = replace(clues, columns={**table.cells, **named})
+    unread = [heading for heading in table.cells if heading not in (*table.headings.values(), *used)]
+    # The person column is kept out of the names that are searched for repeats, since it has checks of its own.
+    with_people = replace(clues, names={**clues.names, "speaker": named[candidates[0]]}) if candidates else clues
     if setting and stated:
-        people = by_setting(listing, clues, setting)
+        people = by_setting(listing, with_people, setting)
     else:
         people = clues.columns[used[0]] if used else [""] * len(clues.rows)
         if strict:
             _stop_at_rivals(listing, clues, candidates)
+        if strict and used and setting != EACH:
+            _stop_at_topics(listing, clues, used[0], unread)
+            _stop_at_occasions(listing, with_people, used[0])
     if setting == EACH and all(people):
         raise InputError(
             f"{listing.source}: data.speaker={EACH} has no effect, because the column {used[0]!r} names every speaker. "
             "If it holds something else, give it another heading."
         )
     if strict and setting != EACH and not all(people):
-        _stop_at_blanks(listing, clues, table, people, used, candidates)
+        _stop_at_blanks(listing, clues, people, used, candidates, unread)
     if used and (unnamed := [row.id for row, person in zip(clues.rows, people, strict=True) if not person]):
         listing.notes.append(f"No speaker is given for {some(unnamed)}, so each counts as a person of their own.")
     if used and not stated and used[0] != table.headings.get("speaker"):
@@ -139,8 +149,23 @@ def _stop_at_rivals(listing: Listing, clues: Clues, candidates: list[str]) -> No
             )
 
 
+def _stop_at_topics(listing: Listing, clues: Clues, heading: str, unread: list[str]) -> None:
+    if holds_topics(clues, heading):
+        found = suspects(clues, unread, range(len(clues.rows)))[:MOST_OFFERS]
+        found.append(Suspect(columns.column_term(heading), grouped(clues.columns[heading])))
+        offers = {one.setting: offer(clues, one) for one in found} | {EACH: ANOTHER}
+        stop(listing, f"The column {heading!r} may hold the topic of the talk, and not the person.", offers)
+
+
+def _stop_at_occasions(listing: Listing, clues: Clues, heading: str) -> None:
+    if found := with_occasions(clues)[:MOST_OFFERS]:
+        offers = {one.setting: offer(clues, one) for one in found}
+        offers[columns.column_term(heading)] = "if each name in it is another person"
+        stop(listing, f"Some names in the column {heading!r} differ only in a task or visit.", offers)
+
+
 def _stop_at_blanks(
-    listing: Listing, clues: Clues, table: Sheet, people: list[str], used: list[str], candidates: list[str]
+    listing: Listing, clues: Clues, people: list[str], used: list[str], candidates: list[str], unread: list[str]
 ) -> None:
     """Refuse rows without a person that may continue the row above, or that share something that people do."""
     if used and (below := columns.continuations(clues, people)):
@@ -156,5 +181,4 @@ def _stop_at_blanks(
         return
     # Those who are named are known to differ, and rows that share a file are joined as copies later.
     taken = [bool(name) or row.audio or row.transcript or row.id for row, name in zip(clues.rows, people, strict=True)]
-    unread = [heading for heading in table.cells if heading not in (*table.headings.values(), *used)]
     stop_at_repeats(listing, clues, unread, taken)

@@ -57,10 +57,21 @@ def chosen(span: str) -> slice:
     return slice(int(first) - 1, int(last or first)) if span else slice(None)
 
 
+def cut(name: str, digits: int) -> tuple[str, str]:
+    """Split ``name`` before the final ``digits`` of its last number. Both are blank if that number is too short."""
+    found = re.fullmatch(rf"(.*\d)(\d{{{digits}}})\D*", name)
+    return (found[1], found[2]) if found else ("", "")
+
+
 def piece(name: str, span: str) -> str:
-    """Return the stretch of ``name`` that holds the parts in ``span``, which is blank if it has no such parts."""
+    """Return the stretch of ``name`` that holds the parts in ``span``, which is blank if it has no such parts.
+
+    A ``span`` such as cut1 stands for all that comes before so many final digits of the name's last number.
+    """
     if not span:
         return name
+    if span.startswith("cut"):
+        return cut(name, int(span.removeprefix("cut")))[0]
     found = parts(name)[chosen(span)]
     return name[found[0].start() : found[-1].end()] if found else ""
 

@@ -12,16 +12,18 @@ from itertools import combinations, pairwise
 from statistics import fmean, pstdev
 
 from experiments.corpus.cohort import LABEL
+from experiments.corpus.formats.tables import key
 from experiments.corpus.formats.values import SEXES, SPLITS
 from experiments.corpus.recording import Row
 from experiments.corpus.speakers.clues import Clues, classes, grouped
 from experiments.corpus.speakers.columns import PERSON_WORDS, column_term, filled_down
-from experiments.corpus.speakers.names import DATE, OCCASIONS, PLACES, chosen, is_occasion, parts, words
+from experiments.corpus.speakers.names import DATE, OCCASIONS, PLACES, chosen, cut, is_occasion, parts, words
 
 MANY = 10  # so many values are not sites or tasks, however many recordings each has
 SEVERAL = 6  # the same for identifiers such as p01; no corpus of fewer people can be trained on
 YEARS_APART = 5  # one person's recordings lie closer than this on average
 MOST_PARTS = 8
+MOST_VISITS = 6  # that a number's last digits are taken to count, where a serial number's run through all ten
 MOST_SHAPES = 5  # the orders of letters and digits that names have when people, not a program, chose them
 SHORT_DATE = re.compile(r"\d\d(0[1-9]|1[0-2])[0-3]\d")  # as recorders name their files
 LONGEST_NAME = 40
@@ -55,10 +57,40 @@ def suspects(clues: Clues, headings: Sequence[str], taken: Sequence[object]) -> 
         headings: The columns that are not read.
         taken: The person that each recording is taken for so far.
     """
-    distinct: dict[str, Suspect] = {}
     in_names = [one for source in clues.names for one in _in_names(clues, source)]
     in_names.sort(key=lambda one: (not _alike(one.groups, clues.rows, 0.5), -_repeats(one.groups)))
-    for one in (*_in_columns(clues, headings), *in_names):
+    fused = [one for source in clues.names for one in _in_digits(clues, source)]
+    return _joining([*_in_columns(clues, headings), *in_names, *fused], taken)
+
+
+def with_occasions(clues: Clues) -> list[Suspect]:
+    """Return the groupings that join names in the person column which differ only in a task or visit, as p1_v2 does."""
+    whole = clues.names["speaker"]
+    spelt = list(map(words, whole))
+    if not any(word in OCCASIONS for name in spelt for word in name):
+        return []
+
+    def only_occasions(one: Suspect) -> bool:
+        span = one.setting.partition(":")[2]
+        differing = (_differing([whole[index] for index in group], span) for group in one.groups)
+        return all(word in OCCASIONS for found in differing for word, _ in found)
+
+    return _joining(sorted(filter(only_occasions, _in_names(clues, "speaker")), key=lambda one: len(one.groups)), spelt)
+
+
+def holds_topics(clues: Clues, heading: str) -> bool:
+    """Say whether the person column with this ``heading`` may hold the subject of the talk instead."""
+    cells = clues.columns[heading]
+    if key(heading) not in ("subject", "subjects") or not _repeats(groups := grouped(cells)):
+        return False
+    worded = all(is_occasion(cell) or not re.search(r"(?<!topic)\d", key(cell)) for cell in cells)
+    return worded and not _like_people(groups, clues.rows, identifier=True)
+
+
+def _joining(found: Sequence[Suspect], taken: Sequence[object]) -> list[Suspect]:
+    """Return, once each, those groupings in ``found`` that join rows which are ``taken`` for different people."""
+    distinct: dict[str, Suspect] = {}
+    for one in found:
         if any(len({taken[index] for index in group}) > 1 for group in one.groups):
             distinct.setdefault(str(one.groups), one)
     return list(distinct.values())
@@ -96,6 +128,21 @@ def _in_names(clues: Clues, source: str) -> Iterator[Suspect]:
     restarts = any(len({own[index] for index in group}) > 1 for group in grouped(whole))
     for span in ("", *spans, *(f"last{count}" for count in range(1, min(most, 4)))):
         yield from _in_span(clues, source, span, restarts)
+
+
+def _in_digits(clues: Clues, source: str) -> Iterator[Suspect]:
+    """Find numbers whose last digits count a person's visits, as in 1011, 1012 and 1021."""
+    for digits in (1, 2):
+        heads, tails = zip(*(cut(name, digits) for name in clues.names[source]), strict=True)
+        if not all(heads) or len({words(head)[-1] for head in heads}) < SEVERAL:
+            return
+        if digits == 1:
+            starts = {"0", "1"} <= set(tails) or {"1", "2"} <= set(tails)
+            counted = starts and fmean(int(tail) > MOST_VISITS for tail in tails) <= 0.05
+        else:  # which may be months, such as 00, 06 and 12
+            counted = len(set(tails)) <= MOST_VISITS
+        if counted and _like_people(groups := grouped(heads), clues.rows, identifier=True, lenient=True):
+            yield Suspect(f"{source}:cut{digits}", groups)
 
 
 def _in_span(clues: Clues, source: str, span: str, restarts: bool) -> Iterator[Suspect]:

@@ -95,6 +95,7 @@ def test_an_unread_column_that_repeats_as_people_do_stops_the_run(tmp_path, head
         *("p{n:02}_{task}", "{n:03}-{v}", "p{n:02}_v{v}", "{task}_p{n:02}", "S{n:02}{letter}", "{name}_{odd}"),
         *("{name}{v}", "p{n}{again}", "{group}_{k:02}_{task}", "sub-{n:02}_ses-{v}", "p{n}_2021-0{k}-1{v}"),
         *("{odd}_p{n}", "visit{v}_{n:03}", "{odd}_{name}", "p{n:02}v{v}", "{site}_{n}_{odd}", "p{n}_rec{row}"),
+        *("{n}{v}", "1{n:02}{v}", "{n:03}0{v}", "rec{n:02}{v}_mic", "2{n:02}{v}6"),
     ],
 )
 @pytest.mark.parametrize("row", ["{0},r{{row}}.wav", "r{{row}},{0}.wav", "r{{row}},audio/{0}/r{{row}}.wav"])
@@ -119,6 +120,45 @@ def test_one_returning_person_is_enough_even_in_another_class(tmp_path, extra, l
 )
 def test_names_of_different_people_do_not_stop_the_run(tmp_path, name):
     assert len(people(table(tmp_path, "id,audio,label", f"{name},{name}.wav,{{group}}", visits=1))) == 12
+
+
+@pytest.mark.parametrize("step", [1, 2, 5, 10, 100, None])
+@pytest.mark.parametrize("count", [30, 300])
+def test_serial_and_random_numbers_do_not_stop_the_run(tmp_path, step, count):
+    numbers = range(1001, 1001 + count * step, step) if step else sorted(random.Random(0).sample(range(999), count))
+    rows = [f"{number:04}.wav,{2 * n // count}" for n, number in enumerate(numbers)]
+    assert len(people(write(tmp_path / "m.csv", "\n".join(["audio,label", *rows])))) == count
+
+
+def test_a_last_digit_that_tells_patient_from_control_does_not_stop_the_run(tmp_path):
+    assert len(people(table(tmp_path, "audio,label", "1{n:02}{v}.wav,{v}"))) == 24
+
+
+@pytest.mark.parametrize("name", ["p{n}_v{v}", "{task}_{name}", "{group}_{k}_visit{v}", "sub-{n:02}_ses-{v}"])
+def test_a_visit_in_the_person_column_stops_the_run(tmp_path, name):
+    path = table(tmp_path, "id,speaker,audio,label", f"r{{row}},{name},r{{row}}.wav,{{group}}")
+    parts, *_, whole = offers(path)
+    assert people(path, speaker=parts) == PAIRS
+    assert len(people(path, speaker=whole)) == 24
+
+
+@pytest.mark.parametrize(("name", "visits"), [("p{n}_v1", 1), ("{group}_{k}_v1", 1), ("T{n}", 2), ("{n:03}-{v}", 2)])
+def test_other_names_in_the_person_column_are_believed(tmp_path, name, visits):
+    path = table(tmp_path, "id,speaker,audio,label", f"r{{row}},{name},r{{row}}.wav,{{group}}", visits)
+    assert len(people(path)) == (24 if "{v}" in name else 12)
+
+
+@pytest.mark.parametrize("topic", ["{odd}", "{site} {odd}", "picture {k}", "Topic {v}"])
+def test_a_subject_column_that_may_hold_topics_stops_the_run(tmp_path, topic):
+    path = table(tmp_path, "subject,audio,label", f"{topic},p{{n}}_v{{v}}.wav,{{group}}")
+    name, *_, column, each = offers(path)
+    assert people(path, speaker=name) == PAIRS
+    assert len(people(path, speaker=column)) <= 6
+    assert len(people(path, speaker=each)) == 24
+
+
+def test_a_subject_column_of_names_is_read(tmp_path):
+    assert people(table(tmp_path, "subject,audio,label", "{name},r{row}.wav,{group}")) == PAIRS
 
 
 @pytest.mark.parametrize("count", [24, 200])
@@ -196,7 +236,7 @@ def test_folders_that_leave_no_doubt_are_read(tmp_path, pattern):
     [
         *("{group}/{odd}/p{n}", "{group}/p{n}_{task}", "{group}/{n:03}-{v}", "{group}/{task}/p{n}_{task}"),
         *("p{n}/{group}/{task}", "{group}/p{n}_v{v}/speech", "{group}/{site}/p{n}/{task}", "{group}/{k}_{task}"),
-        *("{group}/{v}/p{n}", "{group}/p{k}/{task}", "{group}/{group} {odd}/{name}"),
+        *("{group}/{v}/p{n}", "{group}/p{k}/{task}", "{group}/{group} {odd}/{name}", "{group}/1{n:02}{v}"),
     ],
 )
 def test_folders_that_leave_doubt_stop_the_run(tmp_path, pattern):
@@ -222,7 +262,7 @@ def test_a_person_under_two_classes_stops_the_run(tmp_path, pattern):
 
 @pytest.mark.parametrize(("setting", "count"), [("recording", 24), ("name:1-2", 12)])
 def test_a_written_manifest_keeps_the_answer(tmp_path, setting, count):
-    write_manifest(tmp_path / "m.csv", listed(tree(tmp_path / "c", "{group}/p{n}_{task}"), speaker=setting).rows)
+    write_manifest(tmp_path / "m.csv", listed(tree(tmp_path / "c", "{group}/p{n}_{odd}"), speaker=setting).rows)
     assert len(people(tmp_path / "m.csv")) == count
 
 
@@ -241,6 +281,8 @@ def test_the_setting_is_refused_where_it_cannot_work(tmp_path):
         (path, "column:who", "there is no column 'who'"),
         (path, "filled:speaker", "nothing to fill"),
         (path, "name:7", "names nobody for r0"),
+        (path, "name:cut2", "names nobody for r0"),
+        (tree(tmp_path / "bare", "{group}/p{n}"), "speaker:1", "names nobody"),
         (tree(tmp_path / "plain", "{group}/p{n}"), "column:who", "A plain folder has no columns"),
         (tree(tmp_path / "known", "train/taukdial-{n}-1"), "name", "does not apply to TAUKADIAL"),
         (tmp_path / "plain/AD/p1.wav", "name", "does not apply"),
