@@ -26,6 +26,7 @@ from search_spaces.model import Model
 
 CLIP = 5.0  # of the gradient's norm, as in DARTS
 CHECKPOINT_SECONDS = 2.0  # at least, between checkpoints
+QUICK_WRITE = 0.1  # seconds. A checkpoint that takes longer puts off the next in proportion, so they cost 5% at most
 NORM_BATCHES = 40  # after which batch norm has forgotten all but 1.5% of its earlier statistics
 
 
@@ -276,12 +277,12 @@ class Trainer:
                         kept[name].lerp_(tensor, 1 / count)
             elif fit.best is row:
                 kept = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-            if checkpoint and time.monotonic() >= due:
+            if checkpoint and (began := time.monotonic()) >= due:
                 parts = {"model": self.model.state_dict(), "optimizer": stored.optimizer_state(self.optimizer)}
                 parts |= {"best": kept, "hook": dict(hook.state()) if hook else {}}
                 tensors = {k: v for name, part in parts.items() for k, v in stored.under(name, part).items()}
                 stored.save_tensors(checkpoint, tensors, fit.history)
-                due = time.monotonic() + CHECKPOINT_SECONDS
+                due = (now := time.monotonic()) + CHECKPOINT_SECONDS * max(1, (now - began) / QUICK_WRITE)
             on_epoch(row)
         self.model.load_state_dict(kept)
         if averages:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -174,6 +175,26 @@ def test_an_interrupted_supernet_resumes_to_the_same_result(start, tmp_path, mon
         broken.fit(VALID, alpha_hook(broken), interrupt, tmp_path / "checkpoint")
     assert (tmp_path / "checkpoint").exists()
     assert resumed.fit(VALID, alpha_hook(resumed), checkpoint=tmp_path / "checkpoint") == expected
+
+
+@pytest.mark.parametrize(("write", "saved"), [(0.0, [1, 2, 3, 4, 5, 6]), (0.4, [1, 4])])
+def test_a_slow_checkpoint_is_written_less_often(start, tmp_path, monkeypatch, write, saved):
+    clock, epochs = SimpleNamespace(now=0.0), []
+
+    def save(path, tensors, history):
+        epochs.append(len(history))
+        clock.now += write
+
+    def epoch(number, valid, hook):
+        clock.now += 3
+        return {"epoch": number + 1, "valid_loss": 1.0}
+
+    trainer = start({**CELLS, "training.epochs": 6, "training.keep": "best"})
+    monkeypatch.setattr(trainer, "_epoch", epoch)
+    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(training.stored, "save_tensors", save)
+    trainer.fit(VALID, checkpoint=tmp_path / "checkpoint")
+    assert epochs == saved
 
 
 @pytest.mark.parametrize("strategy", [FirstOrder, SecondOrder])
