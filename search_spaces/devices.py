@@ -19,7 +19,7 @@ from torch.utils.checkpoint import checkpoint
 _LAYOUT_SENSITIVE = {"batch_norm", "avg_pool2d", "max_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d"}
 
 
-def in_cell_layout(maps: Tensor) -> Tensor:
+def in_fast_layout(maps: Tensor) -> Tensor:
     """Return ``maps`` channels-last on the CPU, whose kernels read that layout, and channels-first on a GPU."""
     return maps.contiguous(memory_format=torch.channels_last if maps.is_cpu else torch.contiguous_format)
 

@@ -12,7 +12,7 @@ from search_spaces.darts.convolutions import Convolutions
 from search_spaces.darts.layout import CONVOLUTIONS, Term
 from search_spaces.darts.operations import ADDED, POOLS, BatchNorm, FactorizedReduce, added, has_kernels
 from search_spaces.darts.topology import EDGES, NODES, OPERATIONS
-from search_spaces.devices import in_cell_layout
+from search_spaces.devices import in_fast_layout
 
 _SKIP, _POOLED = OPERATIONS.index("skip_connect"), [OPERATIONS.index(name) for name in POOLS]
 
@@ -132,7 +132,7 @@ class MixedCell(Cell):
             for state in range(len(inputs), len(states)):
                 x = states[state]
                 if self.partial:
-                    x, rest = map(in_cell_layout, x.chunk(2, 1))
+                    x, rest = map(in_fast_layout, x.chunk(2, 1))
                     passing.append(F.max_pool2d(rest, 2) if self.stride(state) == 2 else rest)
                 inputs.append(x)
                 leaving.append(iter(self.shortcuts[state](x, shares[NODES + state].view(-1, len(POOLS) + 1))))

@@ -7,7 +7,7 @@ from search_spaces.darts.cells import FixedCell
 from search_spaces.darts.mixed import MixedCell
 from search_spaces.darts.operations import speech_stem, stems
 from search_spaces.darts.topology import EDGES, NODES, OPERATIONS, Cells, reductions
-from search_spaces.devices import in_cell_layout
+from search_spaces.devices import in_fast_layout
 from search_spaces.supernet.choice import Choice
 
 
@@ -54,7 +54,7 @@ class Network(Choice):
 
     def forward_features(self, images: Tensor) -> Tensor:
         """Return the last cell's maps [batch, num_features, height, width] for ``images`` with three channels."""
-        older = self.stem(in_cell_layout(images))
+        older = self.stem(in_fast_layout(images))
         newer = self.stem_end(older)
         weights = (self.weights() * self.edge_weights()).unbind() if self.key else None
         for cell in self.cells:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from fusion.operators import Stream
 from search_spaces.branches.image.source import Windows
 from search_spaces.branches.modules import BranchModule, Standardize
+from search_spaces.devices import in_fast_layout
 from search_spaces.encoders import pretrained
 
 OPTION = "--set speech.model"
@@ -59,7 +60,7 @@ class ImageModule(BranchModule[Tensor | Windows]):
     def forward(self, inputs: Tensor | Windows) -> Stream:
         """Return a vector for each recording in ``inputs``, which are images [batch, 3, height, width] or windows."""
         images, counts = inputs if isinstance(inputs, Windows) else (inputs, [1] * len(inputs))
-        maps = self.maps(self.network.forward_features(self.standardize(images)))
+        maps = self.maps(self.network.forward_features(in_fast_layout(self.standardize(images))))
         means = inputs.averaged(maps.mean((2, 3))) if isinstance(inputs, Windows) else maps.mean((2, 3))
         sequences = [part.flatten(0, 1) for part in maps.flatten(2).mT.split(counts)] if self.sequences else []
         return Stream(self.project(means), sequences)
