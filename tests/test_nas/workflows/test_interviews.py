@@ -177,6 +177,8 @@ def test_predict_warns_of_what_the_model_has_not_met(command, model, demo, sides
     assert "bandwidth is far under" in warnings(soxr.resample(soxr.resample(usual, RATE, 6000), 6000, RATE))
     assert "another language" in warnings(usual, SPANISH)
     assert "second voice" in warnings(sides.sum(0))
+    command("explain", model, "a.wav", "--transcript", "words.txt")
+    assert "<code>dementia-nas diarize</code>" in Path("a-explanation.html").read_text()
     command("diarize", "a.wav", "--out", "a")
     assert warnings(sides.sum(0), demo[20].text, "--segmentation", *Path("a/segmentation").glob("*.csv")) == ""
 
