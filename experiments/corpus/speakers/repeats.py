@@ -64,7 +64,7 @@ def suspects(clues: Clues, headings: Sequence[str], taken: Sequence[object]) -> 
 
 
 def with_occasions(clues: Clues) -> list[Suspect]:
-    """Return the groupings that join names in the person column which differ only in a task or visit, as p1_v2 does."""
+    """Return the groupings that join speakers in ``clues`` whose names differ only in a task or visit."""
     whole = clues.names["speaker"]
     spelt = list(map(words, whole))
     if not any(word in OCCASIONS for name in spelt for word in name):
@@ -79,7 +79,7 @@ def with_occasions(clues: Clues) -> list[Suspect]:
 
 
 def holds_topics(clues: Clues, heading: str) -> bool:
-    """Say whether the person column with this ``heading`` may hold the subject of the talk instead."""
+    """Say whether the person column of ``clues`` with this ``heading`` may hold the subject of the talk instead."""
     cells = clues.columns[heading]
     if key(heading) not in ("subject", "subjects") or not _repeats(groups := grouped(cells)):
         return False
