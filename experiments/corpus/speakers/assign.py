@@ -37,6 +37,10 @@ def offer(clues: Clues, one: Suspect) -> str:
     return f"for {count} people{example}"
 
 
+def _offers(clues: Clues, found: Sequence[Suspect]) -> dict[str, str]:
+    return {one.setting: offer(clues, one) for one in found}
+
+
 def stop_at_repeats(listing: Listing, clues: Clues, headings: Sequence[str], taken: Sequence[object]) -> None:
     """Refuse a corpus in which something repeats the way people do.
 
@@ -53,8 +57,7 @@ def stop_at_repeats(listing: Listing, clues: Clues, headings: Sequence[str], tak
             doubt = f"The column {clues.heading(rest)!r} repeats"
         else:
             doubt = f"{'Parts of the' if rest else 'The'} {what.get(source, 'folder names')} repeat"
-        offers = {one.setting: offer(clues, one) for one in found}
-        stop(listing, f"{doubt} the way people do.", offers | {EACH: ANOTHER})
+        stop(listing, f"{doubt} the way people do.", _offers(clues, found) | {EACH: ANOTHER})
 
 
 def by_setting(listing: Listing, clues: Clues, setting: str) -> list[str]:
@@ -145,7 +148,7 @@ def _stop_at_rivals(listing: Listing, clues: Clues, candidates: list[str]) -> No
                 listing,
                 f"The columns {candidates[0]!r} and {other!r} disagree on whether "
                 f"{' and '.join(clues.rows[index].id for index in pair)} are one person.",
-                {one.setting: offer(clues, one) for one in found},
+                _offers(clues, found),
             )
 
 
@@ -153,14 +156,13 @@ def _stop_at_topics(listing: Listing, clues: Clues, heading: str, unread: list[s
     if holds_topics(clues, heading):
         found = suspects(clues, unread, range(len(clues.rows)))[:MOST_OFFERS]
         found.append(Suspect(columns.column_term(heading), grouped(clues.columns[heading])))
-        offers = {one.setting: offer(clues, one) for one in found} | {EACH: ANOTHER}
+        offers = _offers(clues, found) | {EACH: ANOTHER}
         stop(listing, f"The column {heading!r} may hold the topic of the talk, and not the person.", offers)
 
 
 def _stop_at_occasions(listing: Listing, clues: Clues, heading: str) -> None:
     if found := with_occasions(clues)[:MOST_OFFERS]:
-        offers = {one.setting: offer(clues, one) for one in found}
-        offers[columns.column_term(heading)] = "if each name in it is another person"
+        offers = _offers(clues, found) | {columns.column_term(heading): "if each name in it is another person"}
         stop(listing, f"Some names in the column {heading!r} differ only in a task or visit.", offers)
 
 
