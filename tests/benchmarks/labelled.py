@@ -60,18 +60,19 @@ def cells(features, seed, file, runtime, advance):
 def kept_both_ways(member, data, part, runtime):
     """Train one network, and predict with the weights of its best epoch and with the mean of its later weights."""
     trainer = Trainer(member.architecture, member.learner, data, part.train, (part.seed, part.fold), runtime)
-    epochs = []
+    lowest, best = np.inf, None
 
     def tested():
         return trainer.model.predict(trainer.logits(part.test)).cpu().numpy()
 
     def on_epoch(row):
-        if not epochs or row["valid_loss"] < epochs[-1][0]:
-            epochs[:] = [(row["valid_loss"], copy.deepcopy(trainer.model.state_dict()))]
+        nonlocal lowest, best
+        if row["valid_loss"] < lowest:
+            lowest, best = row["valid_loss"], copy.deepcopy(trainer.model.state_dict())
 
     trainer.fit(part.valid, on_epoch=on_epoch)
     mean = tested()
-    trainer.model.load_state_dict(epochs[-1][1])
+    trainer.model.load_state_dict(best)
     return {"best": tested(), "mean": mean}
 
 
