@@ -266,6 +266,15 @@ def test_a_written_manifest_keeps_the_answer(tmp_path, setting, count):
     assert len(people(tmp_path / "m.csv")) == count
 
 
+def test_a_written_manifest_is_asked_about_only_if_it_keeps_one_persons_tasks_apart(tmp_path):
+    root, path = tree(tmp_path / "c", "{group}/p{n}_{task}"), tmp_path / "m.csv"
+    write_manifest(path, listed(root, speaker="name:1-2").rows)
+    assert len(people(path)) == 12
+    write_manifest(path, listed(root, speaker="recording").rows)
+    assert offers(path)[-1] == "column:speaker"
+    assert len(people(path, speaker="column:speaker")) == 24
+
+
 def test_predicting_does_not_ask_who_is_who(tmp_path):
     root = tree(tmp_path, "p{n}_{task}")
     assert offers(root)
